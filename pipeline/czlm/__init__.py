@@ -1,0 +1,1 @@
+"""From raw Czech text to a pretrained, evaluated and released encoder."""

@@ -1,0 +1,82 @@
+"""What the user sees while work runs: bars on a terminal, plain lines anywhere else."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from czlm.exits import PACKAGES
+
+SECONDS_BETWEEN_LINES = 30
+
+# Markup is off: users' text may hold square brackets.
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+log = logging.getLogger(__name__)
+
+
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if err.is_terminal and record.name == __name__:
+            return  # The bar already shows it.
+        warning = record.levelno >= logging.WARNING
+        prefix = "warning: " if warning else ""
+        err.print(prefix + record.getMessage(), style="yellow" if warning else None, soft_wrap=True)
+
+
+def start_logging() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    for package in PACKAGES:
+        logger = logging.getLogger(package)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        logger.handlers = [_ConsoleHandler()]
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    """Also append every message, with its time, to a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    for package in PACKAGES:
+        logging.getLogger(package).addHandler(handler)
+    try:
+        yield
+    finally:
+        for package in PACKAGES:
+            logging.getLogger(package).removeHandler(handler)
+        handler.close()
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def progress(title: str, total: int, unit: str, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+    """Yield a function that takes the count done so far and a note to show beside it."""
+    started = last_line = time.monotonic()
+    text = TextColumn("{task.fields[text]}", markup=False)
+    columns = TextColumn(title, markup=False), BarColumn(20), MofNCompleteColumn(), text
+    with Progress(*columns, console=err, disable=not err.is_terminal, transient=True) as bar:
+        task = bar.add_task(title, total=total, completed=done, text="")
+
+        def update(count: int, note: str) -> None:
+            nonlocal last_line
+            now = time.monotonic()
+            rate = max(count - done, 1) / (now - started)
+            pace = f"{rate:.1f} {unit}s/s" if rate >= 1 else f"{1 / rate:.1f} s/{unit}"
+            line = ", ".join(filter(None, [note, pace, f"{duration((total - count) / rate)} left"]))
+            bar.update(task, completed=count, text=line)
+            if now - last_line >= SECONDS_BETWEEN_LINES:
+                last_line = now
+                log.info("%s: %d/%d, %s", title, count, total, line)
+
+        yield update

@@ -1,0 +1,1 @@
+"""The corpus as token ids: whole documents in memory-mapped shards."""
