@@ -1,0 +1,27 @@
+"""What the user can choose about a tokenizer."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Kind = Literal["bpe", "wordpiece"]
+
+
+class TokenizerSettings(BaseModel):
+    """A tokenizer to train or to take over, and others to measure beside it."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    kind: Kind = "bpe"
+    """Byte-level `bpe`, which has no unknown token, or BERT's `wordpiece`; both are cased."""
+    vocab_size: int = Field(default=32768, ge=300, le=2**20)
+    """Entries, special tokens included; a small corpus may yield fewer."""
+    # The trainer counts pairs in 32 bits, and a pair occurs at most once for each byte.
+    sample_mb: float = Field(default=200, gt=0, le=2000)
+    """Megabytes of text to train on, drawn across the sources."""
+    existing: str | None = Field(default=None, min_length=1, json_schema_extra={"format": "path-or-name"})
+    """A tokenizer's folder or Hub name, used in place of training one."""
+    compare: list[str] = Field(default=[], json_schema_extra={"format": "path-or-name"})
+    """Folders or Hub names of tokenizers that the report measures on the same held-out text."""
