@@ -1,0 +1,1 @@
+"""Sources of raw text -> a clean Czech corpus without duplicates, in Parquet shards."""
