@@ -1,0 +1,1 @@
+"""Token shards to a trained encoder. `loop.py` is the place to start reading."""
