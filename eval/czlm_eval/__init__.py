@@ -1,0 +1,7 @@
+"""A model folder and task files in, scores out. Importing this package does not import torch."""
+
+from czlm_eval.errors import InputError
+from czlm_eval.results import Results
+from czlm_eval.settings import EvalSettings, TaskSettings
+
+__all__ = ["EvalSettings", "InputError", "Results", "TaskSettings"]

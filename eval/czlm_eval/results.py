@@ -1,0 +1,137 @@
+"""The record in results.json. Every score is in points out of 100, correlations too."""
+
+from czlm_eval.records import Frozen, Record
+from czlm_eval.settings import Baseline, Kind, Method, Metric, Pooling, Published
+
+RESULTS_FILE = "results.json"
+
+METRIC_TITLES: dict[Metric, str] = {
+    "macro_f1": "macro-F1",
+    "accuracy": "accuracy",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "entity_f1": "entity F1",
+}
+
+
+class RunScore(Frozen):
+    """One seed on one fold, at the learning rate and the epoch that development data chose."""
+
+    seed: int | None
+    fold: int
+    rate: float | None
+    epoch: int | None
+    dev: float | None
+    test: float
+    collapsed: bool
+    """It gave one answer to every test example."""
+
+
+class ClassScore(Frozen):
+    """A class, a tag or an entity type, over the predictions of all runs together."""
+
+    label: str
+    precision: float
+    recall: float
+    f1: float
+    support: int
+    """How often it occurs in the test data."""
+
+
+class KeptModel(Frozen):
+    """The fine-tuned model that was best on development data: a stock folder with its tokenizer."""
+
+    path: str
+    """Relative to the folder of results.json."""
+    pooling: Pooling | None
+    """Set for a siamese model, whose folder holds the bare encoder."""
+    max_length: int
+    run: RunScore
+    predictions: str
+    """The test examples with this model's own predictions: JSON Lines of texts, gold and predicted."""
+
+
+class Score(Frozen):
+    """One row of the table: a model or a baseline on one task."""
+
+    model: str
+    baseline: Baseline | None
+    """None for a model under evaluation."""
+    method: Method | None
+    """None for the majority and TF-IDF baselines."""
+    mean: float
+    """The task's headline metric, averaged over seeds and folds."""
+    low: float
+    high: float
+    """The 95% interval of the mean, from resampling both test examples and seeds."""
+    std: float | None
+    """The standard deviation between seeds; None with fewer than two."""
+    metrics: dict[Metric, float]
+    """The mean of every metric of the task's kind."""
+    runs: list[RunScore]
+    per_class: list[ClassScore]
+    confusion: list[list[int]]
+    """True labels by predicted ones, in the order of the task's labels, summed over runs; empty for sts."""
+    flags: list[str]
+    """What a reader must know before quoting the mean, such as collapsed runs."""
+    training: str
+    """How it was trained, in a few words; empty if it was not."""
+    predictions: str
+    """A JSON Lines file, relative to the folder of results.json."""
+    kept: KeptModel | None
+
+    @property
+    def title(self) -> str:
+        """The row's name, unique within its task."""
+        shown = self.method in ("cross-encoder", "siamese", "zero-shot")
+        return f"{self.model}, {self.method}" if shown else self.model
+
+
+class Comparison(Frozen):
+    """A paired test of the difference between two rows, named by their titles."""
+
+    first: str
+    second: str
+    difference: float
+    """The first mean less the second."""
+    low: float
+    high: float
+    p_value: float
+    """Two-sided, for this pair alone."""
+    p_holm: float
+    """Corrected, by Holm's method, for the number of comparisons on this task."""
+
+
+class TaskResult(Frozen):
+    name: str
+    kind: Kind
+    metric: Metric
+    protocol: str
+    """How the examples were split, in a few words."""
+    credit: str
+    license: str
+    labels: list[str]
+    score_range: tuple[float, float] | None
+    """The lowest and the highest score of an sts task."""
+    train: int
+    dev: int
+    test: int
+    """Examples in each part; with folds, in the first one."""
+    left_out: dict[str, int]
+    """Rows of the task's files that were not used, by reason."""
+    shared_examples: int
+    """Test examples, over all folds, that are also among the training or development examples."""
+    shared_texts: int
+    """Test examples with any text in common with those; above `shared_examples` only for pairs."""
+    contamination: float | None = None
+    """The share of the task's texts, from 0 to 1, found in the pretraining corpus; None if not measured."""
+    flags: list[str]
+    """The four fields above as sentences, where they are not zero."""
+    scores: list[Score]
+    comparisons: list[Comparison]
+    published: list[Published]
+
+
+class Results(Record):
+    tasks: list[TaskResult]
+    note: str = ""

@@ -1,0 +1,235 @@
+"""What to evaluate, and under which protocol."""
+
+import codecs
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+Kind = Literal["sentiment", "sts", "tagging"]
+Part = Literal["train", "dev", "test"]
+Reader = Literal["auto", "table", "aligned", "classes", "bio", "conllu"]
+Metric = Literal["macro_f1", "accuracy", "pearson", "spearman", "entity_f1"]
+StsMethod = Literal["cross-encoder", "siamese", "zero-shot"]
+Method = Literal["classifier", "tagger", StsMethod]
+Pooling = Literal["mean", "cls"]
+Baseline = Literal["majority", "tfidf", "random", "cnn", "lstm", "gru"]
+Curriculum = Literal["none", "short-first", "frequent-first"]
+Rates = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+METRICS: dict[Kind, tuple[Metric, ...]] = {
+    "sentiment": ("macro_f1", "accuracy"),
+    "sts": ("pearson", "spearman"),
+    "tagging": ("entity_f1", "accuracy"),
+}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,  # YAML reads the labels -1, 0 and 1 as numbers.
+        defer_build=True,
+    )
+
+
+class Columns(Settings):
+    """Which columns of a table to read, where their names do not tell."""
+
+    text: PositiveInt | str | None = None
+    """The column of the text, or of a pair's first text: its header, or its number from 1."""
+    text2: PositiveInt | str | None = None
+    """The column of a pair's second text."""
+    label: PositiveInt | str | None = None
+    """The column of the label, the score or the tag."""
+
+
+class RemoteFile(Settings):
+    """One file of a public task."""
+
+    name: str = Field(pattern=r"^(\w[\w.-]*/)*\w[\w.-]*$")
+    """Where the file goes inside the task's folder."""
+    url: str = Field(pattern=r"^https?://")
+    """Where it is downloaded from."""
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    """The digest that its bytes must have."""
+
+
+class Published(Settings):
+    """Other people's scores on a task. They are shown apart, since protocols differ."""
+
+    source: str
+    """Where the scores were published."""
+    protocol: str
+    """How they were measured."""
+    scores: dict[str, float]
+    """Points out of 100, by model."""
+
+
+class TaskSettings(Settings):
+    """One task: its files, how to read them and how to split them."""
+
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    """The task's name in tables and file names; a shipped name brings that task's settings."""
+    kind: Kind = "sentiment"
+    """sentiment: one label a text; sts: a score for a pair of texts; tagging: one tag a word."""
+    path: Path | None = None
+    """A file or a folder with all of the task's examples."""
+    train: Path | None = None
+    """The training file, where the split is given."""
+    dev: Path | None = None
+    """The development file; without one, `dev_share` of the training data is set aside."""
+    test: Path | None = None
+    """The test file, where the split is given."""
+    files: dict[Part, str] = {}
+    """The names of the train, dev and test files inside the folder `path`."""
+    download: tuple[RemoteFile, ...] = ()
+    """The files to download when neither `path` nor `test` is given."""
+
+    reader: Reader = "auto"
+    """The file format; auto goes by the file's name."""
+    encoding: str = "utf-8-sig"
+    """The encoding of the text files, such as cp1250."""
+    columns: Columns = Columns()
+    """Which columns to read; usual Czech and English headers are found unaided."""
+    header: bool = True
+    """Whether a table has a row of column names."""
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
+    """The character between a table's columns; by default the header shows it."""
+    quoted: bool | None = None
+    """Whether quotation marks enclose fields or belong to the text; by default the file shows it."""
+    sheet: str | None = None
+    """The sheet of an .xlsx file that has several."""
+    labels: tuple[str, ...] | dict[str, str] = ()
+    """The allowed labels in order, or a map from the file's labels to names; by default those in the file."""
+    skip_labels: tuple[str, ...] = ()
+    """Labels whose rows are left out, and counted."""
+
+    folds: PositiveInt = 1
+    """Above 1, cross-validate over this many stratified folds."""
+    test_share: float = Field(default=0.2, gt=0, lt=1)
+    """The share of the examples to test on, without a test file or folds."""
+    dev_share: float = Field(default=0.1, gt=0, lt=1)
+    """The share of the training data that chooses the learning rate and the epoch."""
+    split_seed: NonNegativeInt = 0
+    """Seeds the split, which is the same for every model and every training seed."""
+    metric: Metric | None = None
+    """The headline metric; by default macro_f1, pearson, entity_f1 for BIO tags and accuracy for others."""
+    methods: tuple[StsMethod, ...] = ()
+    """The ways to score sts; by default cross-encoder, or zero-shot where there is no training data."""
+    epochs: PositiveInt | None = None
+    """Replaces `eval.epochs` for this task."""
+    rates: Rates | None = None
+    """Replaces `eval.rates` for this task."""
+    max_length: int | None = Field(default=None, ge=8)
+    """Replaces `eval.max_length` for this task."""
+
+    credit: str = ""
+    """Who made the data, for tables and model cards."""
+    license: str = ""
+    """The data's licence, for model cards."""
+    published: tuple[Published, ...] = ()
+    """Other people's scores, shown apart from the measured ones."""
+
+    @property
+    def has_test_file(self) -> bool:
+        return self.test is not None or "test" in self.files
+
+    @property
+    def has_training_data(self) -> bool:
+        return not self.has_test_file or self.train is not None or "train" in self.files
+
+    @property
+    def scoring_methods(self) -> tuple[Method, ...]:
+        if self.kind != "sts":
+            return ("classifier",) if self.kind == "sentiment" else ("tagger",)
+        return self.methods or (("cross-encoder",) if self.has_training_data else ("zero-shot",))
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            codecs.lookup(name)
+        except LookupError:
+            raise ValueError(f"there is no encoding {name!r}; try utf-8 or cp1250") from None
+        return name
+
+    @model_validator(mode="after")
+    def _one_protocol(self) -> Self:
+        own_files = self.train or self.dev or self.test
+        if not (self.path or own_files or self.download):
+            raise ValueError(f"task {self.name} has no data; give it `path`, or `train` and `test`")
+        if own_files and (self.path or self.files):
+            raise ValueError("give either `path` or `train` and `test`, not both")
+        if (own_files or self.files) and not self.has_test_file:
+            raise ValueError("a given split needs a `test` file; to have one file split, name it as `path`")
+        if self.has_test_file and self.folds > 1:
+            raise ValueError("`folds` splits one file, but this task has a test file; remove `folds`")
+        if not self.has_training_data and self.scoring_methods != ("zero-shot",):
+            raise ValueError("without a `train` file, only the zero-shot method of `kind: sts` can be scored")
+        if self.methods and self.kind != "sts":
+            raise ValueError("`methods` is for `kind: sts`; remove it, or set the kind")
+        if (self.labels or self.skip_labels) and self.kind != "sentiment":
+            raise ValueError("`labels` and `skip_labels` are for `kind: sentiment`; remove them")
+        if self.metric and self.metric not in METRICS[self.kind]:
+            raise ValueError(f"the metric of a {self.kind} task is {' or '.join(METRICS[self.kind])}")
+        _refuse_repeats("methods", self.methods)
+        _refuse_repeats("rates", self.rates or ())
+        return self
+
+
+class EvalSettings(Settings):
+    """One protocol for every model."""
+
+    tasks: tuple[TaskSettings, ...] = ()
+    """The tasks to score: shipped names, or settings of your own."""
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(1, 2, 3), min_length=1)
+    """Each seed is one fine-tuning run for every learning rate and fold."""
+    rates: Rates | None = None
+    """Learning rates to choose from; by default 2e-5, 5e-5 and 1.25e-4, times 768 over the model's width."""
+    epochs: PositiveInt | None = None
+    """Passes over the training data, of which the best is kept; by default 4, and 10 for sts."""
+    batch_size: PositiveInt = 32
+    """Examples in one step."""
+    max_length: int = Field(default=128, ge=8)
+    """Tokens of a text that the model reads, or the model's own limit if that is lower."""
+    layer_decay: float = Field(default=0.9, gt=0, le=1)
+    """Each layer's learning rate, as a share of the rate of the layer above it."""
+    pooling: Pooling = "mean"
+    """How siamese and zero-shot sts make one vector of a text."""
+    curriculum: Curriculum = "none"
+    """The order of the first epoch: shuffled, short texts first, or texts of frequent words first."""
+    augment: NonNegativeInt = 0
+    """Rewritten variants to add for each training text; needs a run that was pretrained with rtd."""
+    baselines: tuple[Baseline, ...] = ("majority", "tfidf", "random")
+    """Rows to compare with; random is the same architecture with random weights."""
+    keep_models: bool = True
+    """Keep, for each model and task, the fine-tuned model that is best on development data."""
+    note: str = ""
+    """A line to show under the table."""
+
+    @model_validator(mode="after")
+    def _no_repeats(self) -> Self:
+        _refuse_repeats("tasks", tuple(task.name.casefold() for task in self.tasks))
+        _refuse_repeats("seeds", self.seeds)
+        _refuse_repeats("rates", self.rates or ())
+        _refuse_repeats("baselines", self.baselines)
+        return self
+
+
+def _refuse_repeats(key: str, values: tuple[object, ...]) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"`{key}` holds {value} more than once; remove or rename one")
