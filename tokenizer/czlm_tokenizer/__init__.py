@@ -1,7 +1,24 @@
 """Texts in; a Czech tokenizer, its report and its round-trip check out."""
 
+from czlm_tokenizer.building import build
 from czlm_tokenizer.errors import InputError
+from czlm_tokenizer.folder import FILES, SpecialTokens, load, save, special_tokens
 from czlm_tokenizer.report import Fit, TokenizerReport
+from czlm_tokenizer.round_trip import PROBES, check_round_trip, probe_ids
 from czlm_tokenizer.settings import TokenizerSettings
 
-__all__ = ["Fit", "InputError", "TokenizerReport", "TokenizerSettings"]
+__all__ = [
+    "FILES",
+    "PROBES",
+    "Fit",
+    "InputError",
+    "SpecialTokens",
+    "TokenizerReport",
+    "TokenizerSettings",
+    "build",
+    "check_round_trip",
+    "load",
+    "probe_ids",
+    "save",
+    "special_tokens",
+]

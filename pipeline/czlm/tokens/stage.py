@@ -1,0 +1,60 @@
+"""The tokens stage: the corpus, encoded into memory-mapped shards."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from czlm.errors import InputError
+from czlm.files import file_digest, json_digest
+from czlm.stage import Pass, Stage, Workspace
+from czlm.tokens.settings import TokensSettings
+
+
+@dataclass(frozen=True)
+class TokensStage(Stage):
+    settings: TokensSettings
+    corpus: Path
+    tokenizer: Path
+
+    def shape(self) -> dict[str, JsonValue]:
+        return {}
+
+    def passes(self) -> list[Pass]:
+        workers = min(self.settings.workers, os.cpu_count() or 1)
+        return [
+            Pass("plan", self._plan),
+            Pass("encode", self._encode, units=self.settings.units, workers=workers),
+            Pass("index", self._index),
+        ]
+
+    def digest(self, folder: Path) -> str:
+        # Between them these hold the hash of every shard and of the documents' starts.
+        return json_digest([file_digest(folder / name) for name in ("index.json", "report.json")])
+
+    def _plan(self, workspace: Workspace, _unit: int) -> None:
+        from czlm.tokens import writer
+
+        writer.plan(self.corpus, workspace)
+
+    def _encode(self, workspace: Workspace, unit: int) -> None:
+        from czlm.tokens import writer
+
+        writer.encode(self.corpus, self.tokenizer, workspace, unit, self.settings.units)
+
+    def _index(self, workspace: Workspace, _unit: int) -> None:
+        from czlm.tokens import writer
+
+        writer.index(self.corpus, self.tokenizer, workspace)
+
+
+def check_tokenizer(tokens: Path, tokenizer: Path) -> None:
+    """Refuse the shards in `tokens` unless the tokenizer in `tokenizer` made them."""
+    from czlm.tokens.format import TokenIndex
+
+    if TokenIndex.read(tokens / "index.json").tokenizer != file_digest(tokenizer / "tokenizer.json"):
+        raise InputError(
+            f"The shards in {tokens} were made by another tokenizer than the one in {tokenizer}. "
+            "Take `tokens.from` and `tokenizer.from` from the same run, or drop `tokens.from`."
+        )

@@ -1,0 +1,127 @@
+"""Tokenizers that others made: finding, downloading and taking them over."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from czlm_tokenizer.errors import InputError
+from czlm_tokenizer.folder import SpecialTokens
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+PATTERNS = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+)
+"""The files that a tokenizer may be read from; a model's weights are not among them."""
+
+log = logging.getLogger(__name__)
+
+
+def is_path(name: str) -> bool:
+    return name.startswith(("/", ".")) or Path(name).exists()
+
+
+def label(name: str) -> str:
+    """What a report calls it: a Hub name, or a folder's name without its place."""
+    return Path(name).name if is_path(name) else name
+
+
+def files_of(folder: Path) -> list[Path]:
+    return sorted({file for pattern in PATTERNS for file in folder.glob(pattern)})
+
+
+def check_name(name: str) -> None:
+    """Refuse what can be neither a tokenizer's folder nor a Hub name. No network."""
+    from huggingface_hub.utils import HFValidationError, validate_repo_id
+
+    if is_path(name):
+        if all(file.name == "config.json" for file in files_of(Path(name))):
+            raise InputError(
+                f"{name} is not a tokenizer's folder. Name the folder that holds tokenizer.json."
+            )
+        return
+    try:
+        validate_repo_id(name)
+    except HFValidationError as error:
+        raise InputError(
+            f"The tokenizer {name} is neither a folder nor a Hub name such as FacebookAI/xlm-roberta-base."
+        ) from error
+
+
+def fetch(name: str) -> Path:
+    """The tokenizer's folder: the one named, or the Hub's copy, downloaded unless it is cached."""
+    from huggingface_hub import snapshot_download
+
+    check_name(name)
+    if is_path(name):
+        return Path(name)
+    try:
+        # Out of the Hub's reach, as on a compute node, this gives the cached copy.
+        return Path(snapshot_download(name, allow_patterns=list(PATTERNS)))
+    except OSError as error:
+        raise InputError(
+            f"The tokenizer {name} is not a folder and could not be downloaded ({str(error).splitlines()[0]}). "
+            "Check the name, or run `czlm fetch` on a machine with a network."
+        ) from error
+
+
+def open_any(name: str) -> Tokenizer:
+    """Any tokenizer that transformers loads, without its padding and truncation."""
+    return _backend(_auto(name))
+
+
+def take_over(name: str) -> tuple[Tokenizer, SpecialTokens]:
+    """An encoder's tokenizer with its ids unchanged, made to read decomposed letters as composed."""
+    from tokenizers import normalizers
+
+    auto = _auto(name)
+    special = {field.name: getattr(auto, f"{field.name}_token") for field in fields(SpecialTokens)}
+    if missing := [role for role, token in special.items() if token is None]:
+        raise InputError(
+            f"The tokenizer {name} has no {', '.join(missing)} token. "
+            "Name an encoder's tokenizer, such as google-bert/bert-base-multilingual-cased."
+        )
+    tokenizer = _backend(auto)
+    if tokenizer.encode("být řada").ids == tokenizer.encode("byt rada").ids:
+        raise InputError(
+            f"The tokenizer {name} strips diacritics: it cannot tell „být“ from „byt“. Name one that keeps them."
+        )
+    if tokenizer.encode("Ústí").ids == tokenizer.encode("ústí").ids:
+        log.warning("The tokenizer %s lowercases its text, so the model will be uncased.", name)
+    if "NFC()" not in repr(tokenizer.normalizer):
+        steps = [step for step in (normalizers.NFC(), tokenizer.normalizer) if step is not None]
+        tokenizer.normalizer = normalizers.Sequence(steps)
+    return tokenizer, SpecialTokens(**special)
+
+
+def _auto(name: str) -> Any:
+    from transformers import AutoTokenizer
+
+    folder = fetch(name)
+    try:
+        auto = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # A damaged file surfaces as anything from KeyError to a bare Exception.
+        raise InputError(
+            f"The tokenizer {name} does not load ({str(error).splitlines()[0]}). Name one that AutoTokenizer opens."
+        ) from error
+    if not hasattr(auto, "backend_tokenizer"):
+        raise InputError(f"The tokenizer {name} is written in Python. Name one that has a tokenizer.json.")
+    return auto
+
+
+def _backend(auto: Any) -> Tokenizer:
+    tokenizer = auto.backend_tokenizer
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer

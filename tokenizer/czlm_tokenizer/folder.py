@@ -1,0 +1,114 @@
+"""A tokenizer on disk: two files that transformers 4 and 5 load to the same ids.
+
+The files are written here and not by transformers, which would name a class that version 4 lacks,
+or one that rebuilds the tokenizer from its flags and so loses NFC and may strip diacritics.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from czlm_tokenizer.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+FILES = TOKENIZER_FILE, CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
+PORTABLE_CLASS = "PreTrainedTokenizerFast"
+
+
+@dataclass(frozen=True)
+class SpecialTokens:
+    pad: str = "[PAD]"
+    unk: str = "[UNK]"
+    cls: str = "[CLS]"
+    sep: str = "[SEP]"
+    mask: str = "[MASK]"
+
+
+def load(folder: Path) -> Tokenizer:
+    """The folder's tokenizer, as the `tokenizers` library has it."""
+    from tokenizers import Tokenizer
+
+    path = folder / TOKENIZER_FILE
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises nothing narrower.
+        raise InputError(f"{path} cannot be read ({error}). Build the tokenizer again.") from error
+    _check_ids(tokenizer, str(path))
+    return tokenizer
+
+
+def special_tokens(folder: Path) -> SpecialTokens:
+    config = read_config(folder)
+    return SpecialTokens(**{field.name: config[f"{field.name}_token"] for field in fields(SpecialTokens)})
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG_FILE
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Build the tokenizer again.") from error
+
+
+def write(tokenizer: Tokenizer, special: SpecialTokens, out: Path, name: str) -> None:
+    """Give a tokenizer the frame that pretraining uses, `[CLS] A [SEP] B [SEP]`, and store it."""
+    from tokenizers import AddedToken, decoders, processors
+
+    _check_ids(tokenizer, name)
+    # In training the mask stands for a word together with the space before it.
+    tokenizer.add_special_tokens([AddedToken(special.mask, lstrip=True, normalized=False, special=True)])
+    frame = processors.TemplateProcessing(
+        single=[special.cls, "$A", special.sep],
+        pair=[special.cls, "$A", special.sep, "$B:1", f"{special.sep}:1"],
+        special_tokens=[(token, tokenizer.token_to_id(token)) for token in (special.cls, special.sep)],
+    )
+    if "ByteLevel" in repr(tokenizer.pre_tokenizer) or isinstance(tokenizer.decoder, decoders.ByteLevel):
+        # Keeps the space before a word out of the word's offsets.
+        frame = processors.Sequence([processors.ByteLevel(trim_offsets=True), frame])
+    tokenizer.post_processor = frame
+
+    out.mkdir(parents=True, exist_ok=True)
+    tokenizer.save(str(out / TOKENIZER_FILE))
+    config = {
+        "tokenizer_class": PORTABLE_CLASS,
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": _input_names(token_types=True),
+    }
+    _write_config(config | {f"{role}_token": token for role, token in asdict(special).items()}, out)
+
+
+def save(tokenizer_folder: Path, out: Path, *, max_length: int, token_types: bool) -> None:
+    """Copy a tokenizer into a model's folder.
+
+    It truncates to `max_length`, and returns `token_type_ids` only if `token_types`.
+    """
+    config = read_config(tokenizer_folder)
+    out.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(tokenizer_folder / TOKENIZER_FILE, out / TOKENIZER_FILE)
+    _write_config(
+        config | {"model_max_length": max_length, "model_input_names": _input_names(token_types)}, out
+    )
+
+
+def _input_names(token_types: bool) -> list[str]:
+    return ["input_ids", *(["token_type_ids"] if token_types else []), "attention_mask"]
+
+
+def _write_config(config: dict[str, Any], out: Path) -> None:
+    (out / CONFIG_FILE).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+
+
+def _check_ids(tokenizer: Tokenizer, name: str) -> None:
+    """A gap puts the largest id beyond an embedding table that was sized by the count."""
+    ids = list(tokenizer.get_vocab().values())
+    if missing := sorted(set(range(len(ids))).difference(ids)):
+        raise InputError(
+            f"{name}: the vocabulary has {len(ids)} entries but none with id {missing[0]}. "
+            "Use a tokenizer whose ids run from 0 without a gap."
+        )
