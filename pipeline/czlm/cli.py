@@ -34,9 +34,9 @@ def czlm() -> None:
 
 
 def main() -> None:
-    from czlm import console, exits
+    from czlm import exits, process
 
-    console.start_logging()
+    process.prepare()
     try:
         app(prog_name="czlm")
     except Exception as error:

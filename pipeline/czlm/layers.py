@@ -154,7 +154,9 @@ def flatten(tree: Any, prefix: str = "") -> Tree:
         tree = dict(enumerate(tree))
     if not isinstance(tree, dict):
         return {prefix.removesuffix("."): tree}
-    return {key: leaf for name, value in tree.items() for key, leaf in flatten(value, f"{prefix}{name}.").items()}
+    return {
+        key: leaf for name, value in tree.items() for key, leaf in flatten(value, f"{prefix}{name}.").items()
+    }
 
 
 def _lines(node: yaml.Node | None, prefix: str) -> Iterator[tuple[str, int]]:
@@ -182,7 +184,9 @@ def _assign(tree: Any, parts: Sequence[str], value: Any, key: str) -> None:
     slot: str | int = parts[0]
     if isinstance(tree, list):
         if not parts[0].isdecimal() or int(parts[0]) >= len(tree):
-            raise InputError(f"{key}: `{slot}` is not an entry of this list. Count from 0 to {len(tree) - 1}.")
+            raise InputError(
+                f"{key}: `{slot}` is not an entry of this list. Count from 0 to {len(tree) - 1}."
+            )
         slot = int(parts[0])
     current = tree[slot] if isinstance(tree, list) else tree.get(slot)
     if len(parts) == 1:

@@ -40,12 +40,16 @@ def key_of(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
     return [str(part) for part in location if not _names_a_type(str(part))]
 
 
-def map_paths(model: type[BaseModel], tree: Any, change: Callable[[str, str, bool], Any], key: str = "") -> Any:
+def map_paths(
+    model: type[BaseModel], tree: Any, change: Callable[[str, str, bool], Any], key: str = ""
+) -> Any:
     """Replace each path written as text with `change(key, text, may also be a Hub name)`."""
     if isinstance(tree, list):
         return [map_paths(model, item, change, f"{key}.{index}") for index, item in enumerate(tree)]
     if isinstance(tree, dict):
-        return {name: map_paths(model, value, change, f"{key}.{name}".lstrip(".")) for name, value in tree.items()}
+        return {
+            name: map_paths(model, value, change, f"{key}.{name}".lstrip(".")) for name, value in tree.items()
+        }
     field = _field_at(model, key.split("."))
     if field is None or not isinstance(tree, str):
         return tree

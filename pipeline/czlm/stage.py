@@ -52,6 +52,10 @@ class Stage(ABC):
         """A cheap digest of each of the user's inputs, by name; None for one that is not on disk."""
         return {}
 
+    def needs_fetch(self) -> bool:
+        """Whether something that the settings name is still to be downloaded."""
+        return False
+
     def fetch(self) -> None:  # noqa: B027
         """Download what the settings name, unless it is already cached."""
 

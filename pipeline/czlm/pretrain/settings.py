@@ -71,10 +71,14 @@ class ModelSettings(Settings):
     """Hidden size. Follows `size`."""
     heads: PositiveInt = _derived(lambda _, known: heads_for(known["width"]))
     """Attention heads. One for every 64 units of width."""
-    feed_forward: PositiveInt = _derived(lambda preset, known: known["width"] * preset.feed_forward // preset.width)
+    feed_forward: PositiveInt = _derived(
+        lambda preset, known: known["width"] * preset.feed_forward // preset.width
+    )
     """Inner size of the feed-forward block. Follows `width`."""
     embedding_width: PositiveInt = _derived(
-        lambda preset, known: known["width"] if preset.embedding_width == preset.width else preset.embedding_width
+        lambda preset, known: (
+            known["width"] if preset.embedding_width == preset.width else preset.embedding_width
+        )
     )
     """Width of the embeddings; ELECTRA and ALBERT allow it to differ from `width`. Follows `size`."""
     dropout: Share = 0.0
@@ -87,7 +91,9 @@ class ModelSettings(Settings):
     @model_validator(mode="after")
     def _dimensions_fit(self) -> Self:
         if self.width % self.heads:
-            raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}. Change one of them.")
+            raise ValueError(
+                f"width {self.width} is not a multiple of heads {self.heads}. Change one of them."
+            )
         if self.architecture == "modernbert" and self.width // self.heads % 2:
             raise ValueError("rotary positions need an even width / heads. Change one of them.")
         if self.architecture in ("bert", "modernbert") and self.embedding_width != self.width:
@@ -207,7 +213,9 @@ class PretrainSettings(Settings):
     """How long ranks wait for one another before the job counts as hung."""
 
 
-EXECUTION_KEYS = frozenset(list(PretrainSettings.model_fields)[list(PretrainSettings.model_fields).index("engine") :])
+EXECUTION_KEYS = frozenset(
+    list(PretrainSettings.model_fields)[list(PretrainSettings.model_fields).index("engine") :]
+)
 """`engine` and the keys after it say how training runs, not what it learns: they may change at any restart."""
 
 

@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command("export")
+def export(
+    checkpoint: Annotated[Path, typer.Argument(help="A folder in RUN/pretrain/checkpoints.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for model/ and generator/.")],
+) -> None:
+    """Turn a kept checkpoint into stock transformers folders, also while training goes on."""
+    from czlm import console, pipeline
+    from czlm.errors import InputError
+
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"--out {out} is not an empty folder. Choose a new one.")
+    console.out.print(pipeline.export_checkpoint(checkpoint, out), soft_wrap=True)

@@ -1,0 +1,30 @@
+"""What every czlm process does first, workers and ranks included."""
+
+import multiprocessing
+import os
+import sys
+import threading
+from multiprocessing.process import BaseProcess
+
+from czlm import console
+
+
+def prepare() -> None:
+    console.start_logging()
+    # transformers and accelerate import DeepSpeed whenever they can find it. That takes seconds, and
+    # fails on GPU nodes without a CUDA toolkit.
+    sys.modules.setdefault("deepspeed", None)  # type: ignore[arg-type]
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+
+
+def allow_deepspeed() -> None:
+    """Make DeepSpeed importable again, for the code that means to use it."""
+    if sys.modules.get("deepspeed", ...) is None:
+        del sys.modules["deepspeed"]
+
+
+def _end_with(parent: BaseProcess) -> None:
+    """An orphan would go on writing while a new run does the same work."""
+    parent.join()
+    os._exit(1)
