@@ -1,0 +1,77 @@
+"""Slurm's own commands."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from czlm_slurm.errors import SlurmError
+
+TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Queued:
+    """A job, or one task of an array, that Slurm has not finished with."""
+
+    id: int
+    task: int | None
+    state: str
+    reason: str
+    name: str
+    folder: Path
+
+
+def installed() -> bool:
+    return shutil.which("sbatch") is not None
+
+
+def version() -> str:
+    return _call("sbatch", "--version")
+
+
+def check(script: Path) -> None:
+    """Raise if Slurm would refuse the script. Queues nothing."""
+    _call("sbatch", "--test-only", str(script))
+
+
+def submit(script: Path, after: Sequence[int]) -> int:
+    dependency = [f"--dependency=afterok:{':'.join(map(str, after))}"] if after else []
+    # Some sites print a banner first, and a federation adds ";cluster".
+    return int(_call("sbatch", "--parsable", *dependency, str(script)).splitlines()[-1].partition(";")[0])
+
+
+def cancel(ids: Collection[int]) -> None:
+    if ids:
+        # Last first: the end of an early job would otherwise let a later one start.
+        _call("scancel", "--quiet", *map(str, sorted(ids, reverse=True)))
+
+
+def queue(names: Collection[str]) -> list[Queued]:
+    """The live jobs with these names, whoever owns them."""
+    columns = "--format=%F|%K|%T|%r|%j|%Z"
+    listing = _call("squeue", "--noheader", "--all", "--array", f"--name={','.join(names)}", columns)
+    rows = [row for line in listing.split("\n") if len(row := line.split("|", 5)) == 6]
+    return [
+        Queued(int(job), int(task) if task.isdecimal() else None, state, reason, name, Path(folder))
+        for job, task, state, reason, name, folder in rows
+    ]
+
+
+def _call(*command: str) -> str:
+    # A user's SQUEUE_ and SCANCEL_ defaults would hide jobs. Inside an allocation, its SLURM_
+    # variables would pass to the new jobs and contradict what they ask for.
+    kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+    dropped = ("SLURM_", "SRUN_", "SQUEUE_", "SCANCEL_")
+    env = {name: value for name, value in os.environ.items() if name in kept or not name.startswith(dropped)}
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, timeout=TIMEOUT_SECONDS)
+    except FileNotFoundError:
+        raise SlurmError(f"Slurm's {command[0]} is not on PATH.") from None
+    except subprocess.TimeoutExpired:
+        raise SlurmError(f"{command[0]} gave no answer in {TIMEOUT_SECONDS} seconds.") from None
+    if done.returncode:
+        raise SlurmError(os.fsdecode(done.stderr).strip() or f"{command[0]} failed.")
+    return os.fsdecode(done.stdout).strip("\n")
