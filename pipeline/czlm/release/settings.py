@@ -11,4 +11,4 @@ class ReleaseSettings(Settings):
     license: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9.+-]*$")
     """The licence that you give the weights, as the Hub spells it: `apache-2.0`, `cc-by-4.0`."""
     onnx: bool = False
-    """Also export the task models, or else the encoder, to ONNX with int8 weights; needs `czlm[onnx]`."""
+    """Also export the encoder and the task models to ONNX with int8 weights; needs `czlm[onnx]`."""

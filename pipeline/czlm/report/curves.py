@@ -1,0 +1,107 @@
+"""The training curves, as SVG. Users' text is kept out of them: legends belong to the page."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from czlm.report.numbers import short
+from czlm.report.runs import RunRecords
+
+MOST_POINTS = 300
+INK, RULE = "#5b6673", "#e4e8ec"
+
+
+@dataclass(frozen=True)
+class Curve:
+    key: str
+    """In `metrics.jsonl`; the same key after `heldout_` is drawn with it."""
+    title: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    curve: Curve
+    svg: str
+
+
+CURVES = (
+    Curve(
+        "mlm_loss", "Masked-word loss", "Dashed: the unigram entropy, which a model that learns goes below."
+    ),
+    Curve("rtd_loss", "Detection loss"),
+    Curve("tokens_per_second", "Tokens a second"),
+    Curve("mlm_accuracy", "Masked-word accuracy"),
+    Curve("rtd_auc", "Discriminator AUC", "0.5 is chance."),
+    Curve("pair_loss", "Sentence-pair loss"),
+    Curve("grad_norm", "Gradient norm"),
+    Curve("lr", "Learning rate"),
+)
+
+
+def charts(runs: Sequence[RunRecords]) -> list[Chart]:
+    """One run is drawn against steps; several against tokens, since their batches may differ."""
+    axis = "step" if len(runs) == 1 else "tokens"
+    # Text stays text, in the page's font; the salt makes the page the same each time.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "czlm", "font.size": 9}):
+        return [
+            Chart(curve, _draw(curve, runs, axis))
+            for curve in CURVES
+            if any(run.latest(key) is not None for run in runs for key in (curve.key, f"heldout_{curve.key}"))
+        ]
+
+
+def points(run: RunRecords, axis: str, key: str) -> tuple[list[float], list[float]]:
+    """At most MOST_POINTS, each the mean of neighbouring lines: a long run logs a hundred thousand."""
+    pairs = np.array([(line[axis], line[key]) for line in run.metrics if key in line], float).reshape(-1, 2)
+    if len(pairs) > MOST_POINTS:
+        pairs = np.array([part.mean(axis=0) for part in np.array_split(pairs, MOST_POINTS)])
+    return pairs[:, 0].tolist(), pairs[:, 1].tolist()
+
+
+def _draw(curve: Curve, runs: Sequence[RunRecords], axis: str) -> str:
+    figure = Figure(figsize=(3.9, 2.3))
+    axes = figure.add_axes((0.14, 0.19, 0.81, 0.77))
+    for number, run in enumerate(runs):
+        training, heldout = points(run, axis, curve.key), points(run, axis, f"heldout_{curve.key}")
+        alpha = 0.35 if heldout[0] else 1
+        dot = "o" if len(training[0]) == 1 else ""
+        axes.plot(*training, dot + "-", color=run.colour, linewidth=1.3, markersize=3, alpha=alpha)
+        axes.plot(
+            *heldout, "o-", color=run.colour, linewidth=1.6, markersize=3 if len(heldout[0]) < 40 else 0
+        )
+        if curve.key == "mlm_loss" and run.summary:
+            axes.axhline(run.summary.unigram_entropy, color=INK, linewidth=0.8, linestyle=(0, (5, 4)))
+        for line in run.restarts:
+            place = line["resumed_from"] if axis == "step" else line["tokens"]
+            name = f"restart-{curve.key}-{number}-{line['resumed_from']:.0f}"
+            axes.axvline(place, color=run.colour, linewidth=1, linestyle=(0, (1, 2)), gid=name)
+    if curve.key in ("tokens_per_second", "lr"):
+        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
+    _calm(axes, "step" if axis == "step" else "tokens seen")
+
+    drawing = io.StringIO()
+    figure.savefig(
+        drawing, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
+    svg = drawing.getvalue()
+    return svg[svg.index("<svg") :]
+
+
+def _calm(axes: Axes, label: str) -> None:
+    axes.set_xlim(left=0)
+    axes.set_xlabel(label, color=INK, labelpad=2)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(RULE)
+    axes.grid(axis="y", color=RULE, linewidth=0.7)
+    axes.tick_params(length=0, labelcolor=INK)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    for side in (axes.xaxis, axes.yaxis):
+        side.set_major_formatter(FuncFormatter(lambda value, _: short(value, digits=4)))

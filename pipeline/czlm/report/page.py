@@ -1,0 +1,47 @@
+"""Renders the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from czlm.console import duration
+from czlm.errors import InputError
+from czlm.files import atomic
+from czlm.report.curves import charts
+from czlm.report.funnel import funnels
+from czlm.report.numbers import percent, short
+from czlm.report.runs import differing_settings, read_runs
+from czlm.report.scores import boards
+from czlm_eval.results import METRIC_TITLES
+
+
+def write(runs: Sequence[Path], out: Path) -> None:
+    """Write the HTML file `out`, from as much as the run folders hold so far."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Name the file to write, such as {out / 'report.html'}.")
+    records = read_runs(runs)
+    environment = Environment(
+        loader=PackageLoader("czlm.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "short": short,
+        "percent": percent,
+        "duration": duration,
+        "whole": "{:,.0f}".format,
+    }
+    page = environment.get_template("page.html.jinja").render(
+        runs=records,
+        several=len(records) > 1,
+        differing=differing_settings(records),
+        boards=boards(records),
+        charts=charts(records),
+        funnels=funnels(records),
+        metric_titles=METRIC_TITLES,
+    )
+    with atomic(out) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")

@@ -1,0 +1,74 @@
+"""Whatever records a run has so far."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from czlm.corpus.report import CorpusReport
+from czlm.layers import flatten
+from czlm.pipeline import open_run
+from czlm.pretrain.records import SUMMARY, Metrics, Summary, read_metrics
+from czlm.states import State, states
+from czlm_eval.results import RESULTS_FILE, Results
+from czlm_tokenizer import TokenizerReport
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, without its yellow.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+
+@dataclass(frozen=True)
+class RunRecords:
+    name: str
+    colour: str
+    settings: dict[str, Any]
+    """The recipe, by dotted key."""
+    licenses: dict[str, str | None]
+    states: dict[str, State]
+    corpus: CorpusReport | None
+    tokenizer: TokenizerReport | None
+    summary: Summary | None
+    metrics: list[Metrics]
+    results: Results | None
+
+    def latest(self, key: str) -> float | None:
+        return next((line[key] for line in reversed(self.metrics) if key in line), None)
+
+    @property
+    def restarts(self) -> list[Metrics]:
+        """The first line after each."""
+        return [line for line in self.metrics if "resumed_from" in line]
+
+
+def read_runs(folders: Sequence[Path]) -> list[RunRecords]:
+    """Each run is named by the part of its path that tells it from the others."""
+    places = list(dict.fromkeys(folder.resolve() for folder in folders))
+    shared = os.path.commonpath([place.parent for place in places])
+    return [
+        _read(place, str(place.relative_to(shared)), COLOURS[index % len(COLOURS)])
+        for index, place in enumerate(places)
+    ]
+
+
+def differing_settings(runs: Sequence[RunRecords]) -> list[str]:
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    return [key for key in keys if any(run.settings.get(key) != runs[0].settings.get(key) for run in runs)]
+
+
+def _read(folder: Path, name: str, colour: str) -> RunRecords:
+    run = open_run(folder)
+    corpus, tokenizer = (run.folder_of(stage) / "report.json" for stage in ("corpus", "tokenizer"))
+    summary, results = run.folder_of("pretrain") / SUMMARY, run.folder_of("eval") / RESULTS_FILE
+    return RunRecords(
+        name=name,
+        colour=colour,
+        settings=flatten(run.recipe.model_dump(mode="json", by_alias=True)),
+        licenses={source.name: source.license for source in run.owner_of("corpus").recipe.corpus.sources},
+        states=states(run, inputs=False),
+        corpus=CorpusReport.read(corpus) if corpus.is_file() else None,
+        tokenizer=TokenizerReport.read(tokenizer) if tokenizer.is_file() else None,
+        summary=Summary.read(summary) if summary.is_file() else None,
+        metrics=list(read_metrics(run.folder_of("pretrain"))),
+        results=Results.read(results) if results.is_file() else None,
+    )

@@ -1,0 +1,85 @@
+"""Verbs about whole texts: classify, embed, similarity and cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from czlm.release.layout import Kind, kind_of
+from czlm.use.finding import find
+from czlm.use.network import Floats, Network, composed
+
+ENCODERS = (Kind.ENCODER, Kind.DETECTOR, Kind.MASKED)
+EMBEDDERS = (Kind.SIAMESE, *ENCODERS)
+NAME_AN_EMBEDDER = "Name a siamese model or a pretrained encoder."
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Group:
+    members: list[int]
+    """Indices of the texts, ascending."""
+    central: int
+    """The member that is on average closest to the others."""
+
+
+def classify(model: str | Path, texts: Sequence[str]) -> list[list[Label]]:
+    """Every label of each text, the likeliest first."""
+    from scipy.special import softmax
+
+    network = Network(find(model, [Kind.CLASSIFIER], "A sentiment task under eval.tasks trains one."))
+    names = network.model.config.id2label
+    return [
+        [Label(names[index], float(row[index])) for index in np.argsort(-row).tolist()]
+        for row in softmax(network.text_logits(composed(texts)), axis=1)
+    ]
+
+
+def embed(model: str | Path, texts: Sequence[str]) -> Floats:
+    """[texts, width]: vectors of length one, so that their dot products are cosines."""
+    return Network(find(model, EMBEDDERS, NAME_AN_EMBEDDER), head=False).vectors(composed(texts))
+
+
+def similarity(model: str | Path, pairs: Sequence[tuple[str, str]]) -> list[float]:
+    """A cross-encoder's score for each pair or, from any other model, the cosine."""
+    folder = find(model, [Kind.SIAMESE, Kind.CROSS_ENCODER, *ENCODERS], NAME_AN_EMBEDDER)
+    firsts, seconds = composed([first for first, _ in pairs]), composed([second for _, second in pairs])
+    if kind_of(folder) is Kind.CROSS_ENCODER:
+        scores = Network(folder).text_logits(firsts, seconds)[:, 0]
+    else:
+        left, right = np.split(embed(folder, firsts + seconds), 2)
+        scores = (left * right).sum(axis=1)
+    return [float(score) for score in scores]
+
+
+def cluster(model: str | Path, texts: Sequence[str], *, threshold: float = 0.75) -> list[Group]:
+    """Group texts that say the same thing. Groups come in the order of their first members.
+
+    Two groups are joined while the mean cosine between their members is at least `threshold`.
+    """
+    return group(embed(model, texts), threshold)
+
+
+def group(vectors: Floats, threshold: float) -> list[Group]:
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if len(vectors) < 2:
+        return [Group([0], 0) for _ in vectors]
+    # Average linkage: one sentence that resembles two stories does not chain them together.
+    numbers = fcluster(linkage(vectors, "average", "cosine"), 1 - threshold, "distance")
+    members: dict[int, list[int]] = {}
+    for index, number in enumerate(numbers):
+        members.setdefault(number, []).append(index)
+    # Rounded, so that the earlier text wins a tie, which every group of two is.
+    closeness = (
+        np.round(vectors[rows].astype(float) @ vectors[rows].mean(axis=0), 5) for rows in members.values()
+    )
+    return [
+        Group(rows, rows[close.argmax()]) for rows, close in zip(members.values(), closeness, strict=True)
+    ]

@@ -1,0 +1,68 @@
+"""Verbs about single words: fill and spot."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from czlm.errors import InputError
+from czlm.release.layout import Kind
+from czlm.use.finding import find
+from czlm.use.network import Network, composed
+
+MASK = "[MASK]"
+WORD = re.compile(r"\w+")
+NEEDS_DETECTION = "Pretraining with pretrain.objective=rtd gives one."
+
+
+@dataclass(frozen=True)
+class Filling:
+    word: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Suspect:
+    word: str
+    start: int
+    """Where the word begins in the text's NFC form."""
+    probability: float
+
+
+def fill(model: str | Path, texts: Sequence[str], *, top: int = 5) -> list[list[list[Filling]]]:
+    """For each `[MASK]` of each text, the likeliest tokens, best first."""
+    texts = composed(texts)
+    for text in texts:
+        if MASK not in text:
+            raise InputError(f"There is nothing to fill in {text[:60]!r}. Write {MASK} in place of a word.")
+    network = Network(find(model, [Kind.MASKED], "Name the generator that was trained with it."))
+    tokenizer = network.tokenizer
+    pieces = network.pieces([text.replace(MASK, tokenizer.mask_token) for text in texts], read_masks=True)
+    ordinary = sorted(set(range(len(tokenizer))) - set(tokenizer.all_special_ids))
+    return [
+        [
+            [Filling(tokenizer.decode([token]).strip(), share) for token, share in mask.items()]
+            for mask in masks
+        ]
+        for masks in network.likeliest([text.ids for text in pieces], ordinary, top)
+    ]
+
+
+def spot(model: str | Path, texts: Sequence[str], *, threshold: float = 0.5) -> list[list[Suspect]]:
+    """The words that the discriminator takes for replaced. A word is as suspect as its worst token."""
+    from scipy.special import expit
+
+    texts = composed(texts)
+    network = Network(find(model, [Kind.DETECTOR], NEEDS_DETECTION))
+    pieces = network.pieces(texts)
+    found = []
+    for text, tokens, logits in zip(
+        texts, pieces, network.replaced_logits([p.ids for p in pieces]), strict=True
+    ):
+        replaced = expit(logits)
+        words = [
+            Suspect(word[0], word.start(), float(replaced[tokens.within(*word.span())].max(initial=0)))
+            for word in WORD.finditer(text)
+        ]
+        found.append([word for word in words if word.probability >= threshold])
+    return found
