@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from czlm.files import Record
 
@@ -26,9 +26,9 @@ class Example(_Part):
     place: str
     """The file, relative to its source, and the line, row or record."""
     text: str
-    """An excerpt with personal data masked, or what was wrong with a bad record."""
+    """An excerpt, with personal data masked."""
     note: str = ""
-    """The measured value, the language found, or the task that was matched."""
+    """The measured value, the language found, the task that was matched, or what is wrong with a record."""
 
 
 class Reason(_Part):
@@ -87,7 +87,7 @@ class TaskReport(_Part):
 class CorpusReport(Record):
     sources: list[SourceReport]
     """In the recipe's order."""
-    decontamination: dict[str, TaskReport] = {}
+    decontamination: dict[str, TaskReport] = Field(default_factory=dict)
     digest: str = ""
     """Of every document's id, text and source, in order, file by file."""
 

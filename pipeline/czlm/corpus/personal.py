@@ -1,0 +1,89 @@
+"""Replaces e-mail addresses, phone numbers, birth numbers and bank accounts with placeholders.
+
+Czech writes a phone number like an amount (602 123 456) and an account like a statute (353/2003),
+so a number is judged by its check digit and by the words around it.
+"""
+
+import re
+
+EMAIL, PHONE, BIRTH_NUMBER, ACCOUNT = "[e-mail]", "[telefon]", "[rodné číslo]", "[číslo účtu]"
+
+CANDIDATE = re.compile(r"[0-9][0-9 /-]{7}[0-9 /-]")
+ADDRESS = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b")
+NUMBER = re.compile(
+    r"""(?<![\w/+-])(?<!\d[ .,])(?:
+        (?P<iban>[A-Z]{2}\d\d(?:\ ?\d{4}){4,5})
+      | (?P<international>(?:\+\d{1,3}|0042[01]|\(\+?42[01]\))[ -]?(?:\d[ -]?){8,10}?\d(?<![ -]\d))
+      | (?P<slashed>(?:\d{1,6}-)?(?P<left>\d{5,10})\ ?/\ ?(?P<right>\d{3,4}))
+      | (?P<bare>\d{9,10}|\d{6}\ \d{4}|\d{3}[ -]\d{3}[ -]\d{3}|\d{3}(?:\ \d\d){3})
+    )(?![\w/]|[ .,-]\d)""",
+    re.VERBOSE,
+)
+CONTEXT_CHARS = 40
+PHONE_CUE = re.compile(
+    r"\b(?:tel\b|telef|mob\b|mobil|fax|gsm|sms|(?:za)?vol[aáe]|(?:info)?lin[kc]|kontakt)", re.I
+)
+BIRTH_CUE = re.compile(r"\b(?:r\. ?č\.|rč\b|rodn\w+ č)", re.I)
+ACCOUNT_CUE = re.compile(r"\b(?:účet\b|účt[uěy]\b|účtem|č\. ?ú\.|bankovní)", re.I)
+FILE_CUE = re.compile(r"\b(?:č\. ?j|čj|zn|ičo?|dič|isbn|ean|vs|symbol\w*)[.: ]*$", re.I)
+AMOUNT_BEFORE = re.compile(r"(?:\b(?:částk\w+|výši|celkem|cen[auy]|kčs?|czk|eur|usd)|[€$=|])[: ]*$", re.I)
+AMOUNT_AFTER = re.compile(
+    r",[-–]| ?(?:[€$%|]|(?:kčs?|korun|czk|eur|usd|dolar|tis|mil|obyvatel|lidí|osob|kus|tun|litr|bajt)"
+    r"|(?:ks|t|kg|k?m[23²³]?|ha|[kmg]wh?)\b)",
+    re.I,
+)
+MOBILE = re.compile(r"60[1-8]|7[02379]")
+BIRTH_DATE = re.compile(r"\d\d(?:[0257][1-9]|[1368][0-2])(?:0[1-9]|[12]\d|3[01])")
+ACCOUNT_WEIGHTS = 1, 2, 4, 8, 5, 10, 9, 7, 3, 6
+
+
+def mask(text: str) -> str:
+    if "@" not in text and not CANDIDATE.search(text):
+        return text
+    return "\n".join(_mask_line(line) for line in text.split("\n"))
+
+
+def _mask_line(line: str) -> str:
+    if "@" in line:
+        line = ADDRESS.sub(EMAIL, line)
+    return NUMBER.sub(lambda match: _placeholder(match) or match[0], line) if CANDIDATE.search(line) else line
+
+
+def _placeholder(match: re.Match[str]) -> str | None:
+    digits = re.sub(r"\D", "", match[0])
+    before = match.string[max(0, match.start() - CONTEXT_CHARS) : match.start()]
+    if match["iban"]:
+        return ACCOUNT if match[0].startswith(("CZ", "SK", "AT", "DE")) else None
+    if FILE_CUE.search(before) or AMOUNT_AFTER.match(match.string, match.end()):
+        return None
+    if match["international"]:
+        return PHONE if "420" in digits[:5] or not digits.endswith("000") else None
+    if match["slashed"]:
+        if len(match["left"]) == 6 and _is_birth_number(digits, before, slashed=True):
+            return BIRTH_NUMBER
+        return ACCOUNT if _is_account(match["left"], match["right"], before) else None
+    if _is_birth_number(digits, before, slashed=False):
+        return BIRTH_NUMBER
+    if len(digits) != 9 or digits[0] in "01" or AMOUNT_BEFORE.search(before):
+        return None
+    return PHONE if PHONE_CUE.search(before) or (MOBILE.match(digits) and digits[-3:] != "000") else None
+
+
+def _is_birth_number(digits: str, before: str, slashed: bool) -> bool:
+    if len(digits) not in (9, 10) or not BIRTH_DATE.match(digits):
+        return False
+    if BIRTH_CUE.search(before):
+        return True
+    if len(digits) == 9:  # Issued until 1953, without a check digit.
+        return slashed
+    return int(digits[:9]) % 11 % 10 == int(digits[9]) and not ACCOUNT_CUE.search(before)
+
+
+def _is_account(number: str, bank: str, before: str) -> bool:
+    if len(bank) != 4:
+        return False
+    if ACCOUNT_CUE.search(before):
+        return True
+    weighted = sum(int(digit) * weight for digit, weight in zip(number[::-1], ACCOUNT_WEIGHTS, strict=False))
+    like_a_year = 1900 <= int(bank) < 2100  # So are the codes of some banks, such as Fio's 2010.
+    return (weighted % 11 == 0 and len(number) > 7) if like_a_year else len(number) > 5
