@@ -1,14 +1,25 @@
-"""Versioned JSON files that appear whole or not at all."""
+"""Versioned JSON files that appear whole or not at all, and the digests that name them."""
 
+import hashlib
 import json
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from czlm_eval.errors import InputError
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def stamps(files: Iterable[Path]) -> tuple[tuple[str, int, int], ...]:
+    """Tells, within one process, whether files have changed since they were last read."""
+    return tuple((str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -1,0 +1,53 @@
+"""The package's two functions. They import their work when called: every recipe imports this package."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from czlm_eval.results import Results
+from czlm_eval.settings import EvalSettings
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    models: Mapping[str, str | Path],
+    settings: EvalSettings,
+    out: str | Path,
+    *,
+    variants: Mapping[str, Sequence[str]] | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Results:
+    """Score models, each a name and a stock folder or Hub name, and write the results to `out`.
+
+    Only the units that `out` lacks are run. `variants` maps a text to others, which join the training
+    data where that text is in it. `progress` gets the count of units done.
+    """
+    from czlm_eval.collect import collect
+    from czlm_eval.download import fetch
+    from czlm_eval.evaluation import Evaluation
+
+    for task in settings.tasks:
+        fetch(task)
+    evaluation = Evaluation(
+        settings, {name: str(source) for name, source in models.items()}, Path(out), variants or {}
+    )
+    # Finding a unit's slot reads its task and opens its model, so wrong input shows before any training.
+    units = evaluation.units()
+    missing = [unit for unit in units if not evaluation.slot(unit).record.exists()]
+    log.info("%d of %d units to run", len(missing), len(units))
+    for done, unit in enumerate(missing, len(units) - len(missing) + 1):
+        evaluation.run(unit)
+        if progress:
+            progress(done)
+    return collect(evaluation)
+
+
+def task_texts(settings: EvalSettings) -> dict[str, list[str]]:
+    """Each task's distinct texts, to be kept out of a pretraining corpus."""
+    from czlm_eval.tasks import load_task
+
+    return {
+        task.settings.name: list(dict.fromkeys(text for row in task.examples for text in task.texts_of(row)))
+        for task in map(load_task, settings.tasks)
+    }

@@ -1,0 +1,81 @@
+"""Models and settings to units, each cached under a digest of all that shapes it."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from czlm_eval.augmentation import Variants, augmented, training_texts
+from czlm_eval.encoders import Encoder, open_encoder
+from czlm_eval.records import digest
+from czlm_eval.settings import EvalSettings
+from czlm_eval.store import Slot
+from czlm_eval.tasks import load_task
+from czlm_eval.units import Training, Unit, plan, training_of
+
+# Raise this when a change to the code changes scores, so that cached units are not mixed with new ones.
+PROTOCOL = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    settings: EvalSettings
+    models: Mapping[str, str]
+    """From each model's name in the tables to its stock folder or Hub name."""
+    out: Path
+    variants: Variants = field(default_factory=dict)
+    """Added to the training examples of every network, never to development or test examples."""
+
+    def units(self) -> list[Unit]:
+        """Independent of one another: run them in any order, in any process."""
+        return plan(self.settings, list(self.models))
+
+    def run(self, unit: Unit) -> None:
+        """Do one unit, unless the folder already holds its outcome."""
+        slot = self.slot(unit)
+        with slot.lock(slot.key):
+            if slot.record.exists():
+                return
+            task = load_task(unit.task)
+            if unit.system.method is None:
+                from czlm_eval.baselines import run_baseline
+
+                slot.commit(run_baseline(task, unit))
+                return
+
+            from czlm_eval.training.finetune import finetune
+
+            training = self.training(unit)
+            added = augmented(task, task.splits[unit.fold], self.variants_for(unit))
+            outcome, save = finetune(task, unit, training, self._encoder(unit), added)
+            keep = self.settings.keep_models and unit.system.is_trained and not unit.system.baseline
+            slot.commit(outcome, save if keep and outcome.dev_scores else None)
+            if outcome.epoch:
+                log.info("%s, rate %g: dev %.1f at epoch %d", unit, training.rate, outcome.dev, outcome.epoch)
+
+    def training(self, unit: Unit) -> Training:
+        encoder = self._encoder(unit)
+        return training_of(unit, self.settings, encoder.width if encoder else 0)
+
+    def slot(self, unit: Unit) -> Slot:
+        task, system, encoder = load_task(unit.task), unit.system, self._encoder(unit)
+        training = self.training(unit) if system.method else None
+        row = {
+            "protocol": PROTOCOL,
+            "task": [unit.task.name, task.digest, task.metric],
+            "baseline": system.baseline,
+            "weights": encoder and (encoder.shape_digest if system.baseline else encoder.digest),
+            "training": training and asdict(replace(training, seed=0, rate=0)),
+            "variants": self.variants_for(unit),
+        }
+        name = f"{unit.task.name}-{system.method or system.baseline}-{digest(row)[:8]}"
+        return Slot(self.out, name, digest([row, unit.fold, unit.seed, training and training.rate]))
+
+    def _encoder(self, unit: Unit) -> Encoder | None:
+        return open_encoder(self.models[unit.system.model]) if unit.system.model else None
+
+    def variants_for(self, unit: Unit) -> Variants:
+        texts = training_texts(load_task(unit.task)) if self.variants and unit.system.is_trained else []
+        return {text: list(self.variants[text]) for text in texts if self.variants.get(text)}

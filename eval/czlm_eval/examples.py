@@ -1,0 +1,41 @@
+"""Examples as the readers hand them on."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+
+Answer = str | float | tuple[str, ...]
+"""A label, a similarity score, or one tag a word."""
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    texts: tuple[str, ...]
+    """One text, a pair, or a sentence's words."""
+    answer: Answer
+    place: str = field(default="", compare=False)
+    """The file and line, for messages."""
+
+
+@dataclass
+class Reading:
+    """What one file holds."""
+
+    examples: list[Example] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def add(self, texts: tuple[str, ...], answer: Answer, place: str) -> None:
+        texts = tuple(map(tidy, texts))
+        if all(texts):
+            self.examples.append(Example(texts, answer, place))
+        else:
+            self.left_out["empty text"] += 1
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"\w+|[^\w\s]", text.casefold())

@@ -1,0 +1,86 @@
+"""Task files to examples. Labels come back as the file spells them."""
+
+from pathlib import Path
+
+from czlm_eval.errors import InputError
+from czlm_eval.examples import Reading
+from czlm_eval.readers import lines, tagged
+from czlm_eval.readers.columns import NoHeader
+from czlm_eval.readers.grids import read_grid
+from czlm_eval.readers.table import read_table
+from czlm_eval.settings import Kind, Reader, TaskSettings
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+
+
+def read(path: Path, task: TaskSettings) -> Reading:
+    reader, files = locate(path, task)
+    if (reader in ("bio", "conllu")) != (task.kind == "tagging") or (reader, task.kind) == ("classes", "sts"):
+        raise InputError(
+            f"{path}: the {reader} reader cannot read a {task.kind} task. Set `kind` or `reader`."
+        )
+    match reader:
+        case "aligned":
+            reading = lines.read_aligned(files[0], files[1], task)
+        case "classes":
+            reading = lines.read_classes(files, task)
+        case "bio":
+            reading = tagged.read_bio(files[0], task)
+        case "conllu":
+            reading = tagged.read_conllu(files[0], task)
+        case _:
+            reading = read_table(files[0], task)
+    if not reading.examples:
+        raise InputError(f"{path} holds no examples. Check the path of task {task.name}.")
+    return reading
+
+
+def guess_kind(path: Path, task: TaskSettings) -> Kind:
+    """The kind of task that a file's name or header shows. Where it shows none, reading will say so."""
+    reader, files = locate(path, task)
+    if reader in ("bio", "conllu") or path.suffix.lower() in (".bio", ".iob", ".conll"):
+        return "tagging"
+    if reader != "table":
+        return "sts" if files[-1].name.endswith(".gs.txt") else "sentiment"
+    try:
+        read_grid(files[0], task.model_copy(update={"kind": "sts"}))
+    except NoHeader:
+        return "sentiment"
+    return "sts"
+
+
+def locate(path: Path, task: TaskSettings) -> tuple[Reader, list[Path]]:
+    """The reader for a file or a folder, and the files that it will read."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path of task {task.name}.")
+    if path.is_dir():
+        return _locate_in_folder(path, task)
+    answers = lines.answer_file(path)
+    if task.reader == "aligned" or (task.reader == "auto" and answers.is_file()):
+        if not answers.is_file():
+            raise InputError(
+                f"{answers} does not exist. It must hold one answer for each line of {path.name}."
+            )
+        return "aligned", [path, answers]
+    if task.reader != "auto":
+        return task.reader, [path]
+    if path.suffix.lower() == ".conllu":
+        return "conllu", [path]
+    return "bio" if task.kind == "tagging" else "table", [path]
+
+
+def _locate_in_folder(folder: Path, task: TaskSettings) -> tuple[Reader, list[Path]]:
+    if (posts := folder / lines.FACEBOOK_POSTS).is_file():
+        return locate(posts, task)
+    # Excel marks an open workbook with a file named ~$NAME.
+    files = sorted(file for file in folder.iterdir() if file.is_file() and file.name[0] not in ".~")
+    tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
+    classes = [file for file in files if lines.is_class_file(file)]
+    if len(classes) > 1 and (task.reader == "classes" or (task.reader == "auto" and not tables)):
+        return "classes", classes
+    if len(tables) == 1 and task.reader in ("auto", "table"):
+        return "table", tables
+    raise InputError(
+        f"{folder}: cannot tell which files hold task {task.name}. Name one file as `path`, or give `train` "
+        f"and `test`. A folder needs one table, {lines.FACEBOOK_POSTS}, or one .txt file for each label."
+    )

@@ -1,0 +1,84 @@
+"""Files of one text a line, whose answers are in a second file or in the file's name."""
+
+import math
+from pathlib import Path
+
+from czlm_eval.errors import InputError
+from czlm_eval.examples import Answer, Reading, tidy
+from czlm_eval.settings import TaskSettings
+
+FACEBOOK_POSTS = "gold-posts.txt"
+
+
+def read_lines(path: Path, task: TaskSettings) -> list[str]:
+    try:
+        # Not splitlines(): reviews hold U+2028 and other separators that do not end a row.
+        return path.read_text(encoding=task.encoding).removeprefix("\ufeff").split("\n")
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {task.encoding.removesuffix('-sig')} text. Save it as UTF-8, or set the "
+            f"`encoding` of task {task.name}, for example to cp1250."
+        ) from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the file's permissions.") from error
+
+
+def parse_answer(cell: str, place: str, task: TaskSettings) -> Answer:
+    cell = tidy(cell)
+    if not cell:
+        raise InputError(
+            f"{place} has no {'score' if task.kind == 'sts' else 'label'}. Fill it in or remove it."
+        )
+    if task.kind != "sts":
+        return cell
+    if (score := number(cell)) is None:
+        raise InputError(f"{place}: the score {cell[:40]!r} is not a number. Write it like 3.5 or 3,5.")
+    return score
+
+
+def number(cell: str) -> float | None:
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-").replace("_", "?"))  # float() reads 1_0 as 10.
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def answer_file(texts: Path) -> Path:
+    return texts.with_name("gold-labels.txt" if texts.name == FACEBOOK_POSTS else f"{texts.stem}.gs.txt")
+
+
+def read_aligned(text_path: Path, answer_path: Path, task: TaskSettings) -> Reading:
+    texts, answers = read_lines(text_path, task), read_lines(answer_path, task)
+    while answers and not answers[-1].strip():
+        answers.pop()
+    while len(texts) > len(answers) and not texts[-1].strip():
+        texts.pop()
+    if len(texts) != len(answers):
+        raise InputError(
+            f"{text_path} has {len(texts)} lines, but {answer_path.name} has {len(answers)}. "
+            "They must match line by line."
+        )
+    reading = Reading()
+    for line, (text, answer) in enumerate(zip(texts, answers, strict=True), 1):
+        if not (text + answer).strip():
+            continue
+        parts = tuple(text.rstrip().split("\t")) if task.kind == "sts" else (text,)
+        if task.kind == "sts" and len(parts) != 2:
+            raise InputError(f"{text_path}, line {line} is not a pair. Put one tab between its two texts.")
+        place = f"{answer_path}, line {line}"
+        reading.add(parts, parse_answer(answer, place, task), place)
+    return reading
+
+
+def is_class_file(path: Path) -> bool:
+    return path.suffix.lower() == ".txt" and path.stem.lower() not in ("licence", "license", "readme")
+
+
+def read_classes(files: list[Path], task: TaskSettings) -> Reading:
+    reading = Reading()
+    for path in files:
+        for line, text in enumerate(read_lines(path, task), 1):
+            if text.strip():
+                reading.add((text,), path.stem, f"{path}, line {line}")
+    return reading

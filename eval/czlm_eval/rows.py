@@ -1,0 +1,204 @@
+"""From the outcomes of a row's units to its score: the choice of rate, the details and the flags."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, stdev
+
+import numpy as np
+
+from czlm_eval import evaluate_module, metrics
+from czlm_eval.evaluation import Evaluation
+from czlm_eval.examples import Answer
+from czlm_eval.records import digest, write_whole
+from czlm_eval.results import ClassScore, KeptModel, RunScore, Score
+from czlm_eval.statistics import Tallies
+from czlm_eval.tasks import Task
+from czlm_eval.units import Outcome, Unit
+
+
+def choose_rate(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Of one fold's runs, those at the rate whose development score, averaged over seeds, is best.
+
+    Each fold chooses for itself: one fold's development examples are another's test examples.
+    """
+    by_rate = defaultdict(list)
+    for outcome in outcomes:
+        by_rate[outcome.rate].append(outcome)
+    return max(by_rate.values(), key=lambda runs: (fmean(run.dev for run in runs), -(runs[0].rate or 0)))
+
+
+@dataclass(frozen=True)
+class Row:
+    evaluation: Evaluation
+    task: Task
+    units: list[Unit]
+
+    @cached_property
+    def folds(self) -> list[list[Outcome]]:
+        """The runs that count, by fold and seed."""
+        outcomes = [Outcome.read(self.evaluation.slot(unit).record) for unit in self.units]
+        return [
+            choose_rate([run for run in outcomes if run.fold == fold])
+            for fold in range(len(self.task.splits))
+        ]
+
+    @property
+    def runs(self) -> list[Outcome]:
+        return [run for fold in self.folds for run in fold]
+
+    def tallies(self) -> Tallies:
+        return [
+            [metrics.tally(self.task.metric, self._gold(run), run.predicted) for run in fold]
+            for fold in self.folds
+        ]
+
+    def score(self, low: float, high: float) -> Score:
+        """Also writes the row's predictions."""
+        system, task = self.units[0].system, self.task
+        measured = [
+            evaluate_module.compute(task.settings.kind, self._gold(run), run.predicted) for run in self.runs
+        ]
+        runs = [self._run_score(run) for run in self.runs]
+        by_seed = [fmean(run.test for run in runs if run.seed == first.seed) for first in self.folds[0]]
+        gold = [answer for run in self.runs for answer in self._gold(run)]
+        predicted = [answer for run in self.runs for answer in run.predicted]
+        name = "-".join(re.findall(r"\w+", f"{system.name} {system.method or ''}"))
+        file = f"predictions/{task.settings.name}/{name[-80:]}-{digest(system.name)[:4]}"
+        return Score(
+            model=system.name,
+            baseline=system.baseline,
+            method=system.method,
+            mean=fmean(by_seed),
+            low=low,
+            high=high,
+            std=stdev(by_seed) if len(by_seed) > 1 else None,
+            metrics={metric: fmean(run.get(metric, 0) for run in measured) for metric in measured[0]},
+            runs=runs,
+            per_class=self._per_class(gold, predicted) if task.labels else [],
+            confusion=confusion(task.labels, gold, predicted) if task.labels else [],
+            flags=list(self._flags(runs)),
+            training=self._training(),
+            predictions=self._write_predictions(f"{file}.jsonl", self.runs),
+            kept=self._kept(f"{file}.kept.jsonl"),
+        )
+
+    def _gold(self, run: Outcome) -> list[Answer]:
+        return self.task.answers(self.task.splits[run.fold].test)
+
+    def _run_score(self, run: Outcome) -> RunScore:
+        answers = {each for answer in run.predicted for each in _flat(answer)}
+        return RunScore(
+            seed=run.seed,
+            fold=run.fold,
+            rate=run.rate,
+            epoch=run.epoch,
+            dev=run.dev if run.dev_scores else None,
+            test=metrics.score(self.task.metric, self._gold(run), run.predicted),
+            collapsed=len(answers) == 1 and self.units[0].system.baseline != "majority",
+        )
+
+    def _per_class(self, gold: list[Answer], predicted: list[Answer]) -> list[ClassScore]:
+        classes, counts = metrics.class_counts(self.task.metric, gold, predicted)
+        hits, given, true = counts.sum(axis=0)
+        precision, recall, f1 = (
+            metrics.ratio(hits, given),
+            metrics.ratio(hits, true),
+            metrics.ratio(2 * hits, given + true),
+        )
+        order = (
+            classes
+            if self.task.metric == "entity_f1"
+            else [name for name in self.task.labels if name in classes]
+        )
+        return [
+            ClassScore(
+                label=classes[index],
+                precision=100 * precision[index],
+                recall=100 * recall[index],
+                f1=100 * f1[index],
+                support=round(true[index] / len(self.folds[0])),
+            )
+            for index in map(classes.index, order)
+        ]
+
+    def _flags(self, runs: list[RunScore]) -> Iterator[str]:
+        sound = [run.test for run in runs if not run.collapsed]
+        if len(sound) < len(runs):
+            rest = f"; the others average {fmean(sound):.1f}" if sound else ""
+            yield f"{len(runs) - len(sound)} of {len(runs)} runs collapsed to one answer{rest}"
+        if diverged := sum(run.diverged for run in self.runs):
+            yield f"{diverged} of {len(runs)} runs diverged; try lower `rates`"
+        if (first := self.runs[0]).truncated:
+            total = len(self.task.examples)
+            yield f"{first.truncated:,} of {total:,} examples were cut to {first.max_length} tokens"
+
+    def _training(self) -> str:
+        unit = self.units[0]
+        if not unit.system.is_trained:
+            return ""
+        training = self.evaluation.training(unit)
+        rates = dict.fromkeys(f"{self.evaluation.training(each).rate:g}" for each in self.units)
+        parts = [
+            f"seeds {', '.join(str(run.seed) for run in self.folds[0])}",
+            f"rate {' or '.join(rates)}",
+            f"best of {training.epochs} epochs",
+            f"batch {training.batch_size}",
+            f"{self.runs[0].max_length} tokens",
+            f"layer decay {training.layer_decay:g}" if training.layer_decay < 1 else "",
+            f"{training.pooling} pooling" if training.pooling else "",
+            f"curriculum {training.curriculum}" if training.curriculum != "none" else "",
+            "augmented" if self.evaluation.variants_for(unit) else "",
+        ]
+        return "; ".join(filter(None, parts))
+
+    def _kept(self, predictions: str) -> KeptModel | None:
+        best = self.evaluation.slot(self.units[0]).best_kept()
+        if best is None or not self.evaluation.settings.keep_models:
+            return None
+        slot, outcome = best
+        return KeptModel(
+            path=slot.model.relative_to(slot.out).as_posix(),
+            pooling=self.evaluation.training(self.units[0]).pooling,
+            max_length=outcome.max_length,
+            run=self._run_score(outcome),
+            predictions=self._write_predictions(predictions, [outcome]),
+        )
+
+    def _write_predictions(self, name: str, runs: Sequence[Outcome]) -> str:
+        records = (
+            {
+                "seed": run.seed,
+                "fold": run.fold,
+                "texts": example.texts,
+                "gold": example.answer,
+                "predicted": answer,
+            }
+            for run in runs
+            for example, answer in zip(
+                self.task.pick(self.task.splits[run.fold].test), run.predicted, strict=True
+            )
+        )
+        lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        # Escaped, since str.splitlines and some editors end a line at these.
+        for separator in "\x85\u2028\u2029":
+            lines = lines.replace(separator, f"\\u{ord(separator):04x}")
+        write_whole(self.evaluation.out / name, lines.encode())
+        return name
+
+
+def confusion(labels: Sequence[str], gold: Sequence[Answer], predicted: Sequence[Answer]) -> list[list[int]]:
+    place: dict[str | float, int] = {label: index for index, label in enumerate(labels)}
+    true, given = (
+        [place[each] for answer in answers for each in _flat(answer)] for answers in (gold, predicted)
+    )
+    matrix = np.zeros((len(labels), len(labels)), dtype=int)
+    np.add.at(matrix, (true, given), 1)
+    return [row.tolist() for row in matrix]
+
+
+def _flat(answer: Answer) -> tuple[str | float, ...]:
+    return answer if isinstance(answer, tuple) else (answer,)

@@ -1,0 +1,73 @@
+"""Stratified splits that depend on the examples and the seed, not on row order or a library's version."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from czlm_eval.examples import Example
+from czlm_eval.settings import TaskSettings
+
+
+@dataclass(frozen=True)
+class Split:
+    """Indices into a task's examples."""
+
+    train: list[int]
+    dev: list[int]
+    test: list[int]
+
+
+def make_splits(examples: Sequence[Example], parts: dict[str, list[int]], task: TaskSettings) -> list[Split]:
+    """One split for each fold. `parts` holds the examples of each file: all, or train, dev and test."""
+
+    def with_dev(rest: list[int], test: list[int]) -> Split:
+        dev, train = _cut(examples, rest, [task.dev_share], f"{task.split_seed} dev")
+        return Split(train, dev, test)
+
+    if "dev" in parts:
+        return [Split(parts.get("train", []), parts["dev"], parts["test"])]
+    if "test" in parts:
+        return [with_dev(parts.get("train", []), parts["test"])]
+    cuts = [fold / task.folds for fold in range(1, task.folds)] or [task.test_share]
+    pieces = _cut(examples, parts["all"], cuts, f"{task.split_seed} test")
+    return [with_dev(sorted(set(parts["all"]) - set(test)), test) for test in pieces[: task.folds]]
+
+
+def describe(task: TaskSettings) -> str:
+    if not task.has_training_data:
+        return "given test set, no training"
+    if task.dev or "dev" in task.files:
+        return "given train, development and test sets"
+    dev = f"{task.dev_share * 100:g}% of the training data for development"
+    if task.has_test_file:
+        return f"given train and test sets, {dev}"
+    test = f"{task.folds} folds" if task.folds > 1 else f"one split, {task.test_share * 100:g}% for testing"
+    return f"{test} ({'' if task.kind == 'tagging' else 'stratified, '}split seed {task.split_seed}), {dev}"
+
+
+def _cut(examples: Sequence[Example], indices: list[int], cuts: list[float], salt: str) -> list[list[int]]:
+    """Shuffle each stratum, spread it evenly from 0 to 1, and cut all of them at the same shares."""
+    strata = defaultdict(list)
+    for index in indices:
+        example = examples[index]
+        draw = hashlib.sha256(json.dumps([salt, example.texts, example.answer]).encode()).digest()
+        strata[_stratum(example)].append((draw, index))
+    spread = sorted(
+        ((rank + 0.5) / len(members), draw, index)
+        for members in strata.values()
+        for rank, (draw, index) in enumerate(sorted(members))
+    )
+    bounds = [0, *(round(cut * len(spread)) for cut in cuts), len(spread)]
+    return [sorted(index for *_, index in spread[start:end]) for start, end in pairwise(bounds)]
+
+
+def _stratum(example: Example) -> str | int | None:
+    match example.answer:
+        case str(label):
+            return label
+        case float(score):
+            return round(score)
+    return None

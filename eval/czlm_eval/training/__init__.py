@@ -1,0 +1,1 @@
+"""Fine-tuning. Only this subpackage imports torch and transformers."""

@@ -1,0 +1,61 @@
+"""Batches of examples of nearly equal length, so that little of the work is padding."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from czlm_eval.examples import Example, words_of
+from czlm_eval.settings import Curriculum
+from czlm_eval.training.encoding import Item
+
+# Lengths are blurred by this share before sorting, so that an example has new neighbours in each epoch.
+BLUR = 0.1
+
+
+@dataclass(frozen=True)
+class Batch:
+    ids: Tensor  # [rows, length]
+    types: Tensor
+    mask: Tensor
+    word_starts: Tensor  # [words], places in the flattened rows
+
+
+def collate(items: Sequence[Item], pad_id: int, device: torch.device) -> Batch:
+    rows = [row for item in items for row in item.rows]
+    length = max(len(row.ids) for row in rows)
+    planes = np.zeros((3, len(rows), length), dtype=np.int64)
+    planes[0] = pad_id
+    for index, row in enumerate(rows):
+        planes[:, index, : len(row.ids)] = row.ids, row.types, [1] * len(row.ids)
+    ids, types, mask = torch.from_numpy(planes).to(device)
+    starts = [index * length + start for index, row in enumerate(rows) for start in row.word_starts]
+    return Batch(ids, types, mask, torch.tensor(starts, dtype=torch.int64, device=device))
+
+
+def in_order(keys: Sequence[float] | NDArray[np.float64], size: int) -> list[list[int]]:
+    order = np.argsort(keys, kind="stable").tolist()
+    return [order[start : start + size] for start in range(0, len(order), size)]
+
+
+def shuffled(lengths: Sequence[int], size: int, random: np.random.Generator) -> list[list[int]]:
+    batches = in_order(np.asarray(lengths) * random.uniform(1 - BLUR, 1 + BLUR, len(lengths)), size)
+    return [batches[index] for index in random.permutation(len(batches))]
+
+
+def easy_first(
+    examples: Sequence[Example], curriculum: Curriculum, size: int, random: np.random.Generator
+) -> list[list[int]]:
+    texts = [words_of(" ".join(example.texts)) for example in examples]
+    if curriculum == "short-first":
+        difficulty = [float(len(words)) for words in texts]
+    else:
+        counts = Counter(word for words in texts for word in words)
+        difficulty = [-sum(math.log(counts[word]) for word in words) / max(len(words), 1) for words in texts]
+    # Ties are broken at random, or a file sorted by label would give batches of one class.
+    return in_order(np.asarray(difficulty) + random.uniform(0, 1e-6, len(texts)), size)

@@ -1,0 +1,150 @@
+"""The fine-tuning loop: AdamW with warm-up, linear decay and layer-wise rates; the best epoch is kept."""
+
+import logging
+import math
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from czlm_eval.examples import Example
+from czlm_eval.training import batches
+from czlm_eval.training.encoding import Item
+from czlm_eval.training.small import SmallNetwork
+from czlm_eval.training.stock import StockNetwork
+from czlm_eval.units import Training
+
+Network = StockNetwork | SmallNetwork
+
+WARMUP_SHARE = 0.1
+WEIGHT_DECAY = 0.01
+SECONDS_BETWEEN_LINES = 60
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """The training examples, ready for the network."""
+
+    examples: Sequence[Example]
+    views: Sequence[Sequence[Item]]
+    """The examples encoded; a cross-encoder has them in both orders and sees those in turn."""
+    targets: Sequence[Sequence[float]]
+    """Each example's class id, tag ids or scaled score."""
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fit(
+    network: Network, lessons: Lessons, training: Training, dev_score: Callable[[], float]
+) -> list[float]:
+    """Returns the development score after each epoch, and leaves the network at the best of them.
+
+    An epoch whose score is not finite ends the run and is not in the list.
+    """
+    scores: list[float] = []
+    best: dict[str, Tensor] = {}
+    for epoch in train(network, lessons, training):
+        score = dev_score()
+        if not math.isfinite(score):
+            break
+        if not scores or score > max(scores):
+            state = network.state_dict() if epoch < training.epochs else {}
+            best = {name: value.to("cpu", copy=True) for name, value in state.items()}
+        scores.append(score)
+    if best:
+        network.load_state_dict(best)
+    return scores
+
+
+def train(network: Network, lessons: Lessons, training: Training) -> Iterator[int]:
+    """Yields after each epoch."""
+    device = next(network.parameters()).device
+    optimizer = torch.optim.AdamW(parameter_groups(network, training), eps=1e-6, fused=True)
+    steps = training.epochs * math.ceil(len(lessons.examples) / training.batch_size)
+    warmup = math.ceil(WARMUP_SHARE * steps)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / warmup, (steps - step) / max(steps - warmup, 1))
+    )
+    last_line = time.monotonic()
+    for epoch in range(1, training.epochs + 1):
+        network.train()
+        for indices in epoch_batches(lessons, training, epoch):
+            items = [lessons.views[(epoch + index) % len(lessons.views)][index] for index in indices]
+            targets = torch.tensor(
+                [value for index in indices for value in lessons.targets[index]], device=device
+            )
+            # The epoch's last batch is short, and its examples must not count for more.
+            loss = loss_of(_forward(network, items, device), targets) * len(indices) / training.batch_size
+            loss.backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+            if time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                log.info("fine-tuning: step %d of %d, loss %.3f", schedule.last_epoch, steps, loss.item())
+        yield epoch
+
+
+def epoch_batches(lessons: Lessons, training: Training, epoch: int) -> list[list[int]]:
+    random = np.random.default_rng([training.seed, epoch])
+    if epoch == 1 and training.curriculum != "none":
+        return batches.easy_first(lessons.examples, training.curriculum, training.batch_size, random)
+    return batches.shuffled([item.length for item in lessons.views[0]], training.batch_size, random)
+
+
+def loss_of(outputs: Tensor, targets: Tensor) -> Tensor:
+    if targets.is_floating_point():
+        # Reshaped, since [B, 1] against [B] would broadcast to [B, B] with only a warning.
+        return F.mse_loss(outputs.reshape(targets.shape), targets)
+    return F.cross_entropy(outputs, targets)
+
+
+@torch.no_grad()
+def predict(network: Network, items: Sequence[Item], batch_size: int) -> list[Tensor]:
+    """Each item's outputs, in the items' order: [1 or words, classes], or [1] for a pair."""
+    network.eval()
+    device = next(network.parameters()).device
+    outputs = {}
+    for indices in batches.in_order([item.length for item in items], batch_size):
+        chosen = [items[index] for index in indices]
+        sizes = [sum(len(row.word_starts) for row in item.rows) or 1 for item in chosen]
+        outputs.update(zip(indices, _forward(network, chosen, device).cpu().split(sizes), strict=True))
+    return [outputs[index] for index in range(len(items))]
+
+
+def parameter_groups(network: nn.Module, training: Training) -> list[dict[str, Any]]:
+    """The head has the full rate; each layer below it, and then the embeddings, `layer_decay` times less."""
+    named = dict(network.named_parameters())
+    layers = {name: int(found[1]) + 1 for name in named if (found := re.search(r"\.layers?\.(\d+)\.", name))}
+    head = max(layers.values(), default=0) + 1
+    groups = defaultdict(list)
+    for name, parameter in named.items():
+        level = 0 if "embeddings" in name else layers.get(name, head)
+        groups[level, level > 0 and parameter.ndim > 1].append(parameter)
+    return [
+        {
+            "params": parameters,
+            "lr": training.rate * training.layer_decay ** (head - level),
+            "weight_decay": WEIGHT_DECAY if decays else 0.0,
+        }
+        for (level, decays), parameters in groups.items()
+    ]
+
+
+def _forward(network: Network, items: Sequence[Item], device: torch.device) -> Tensor:
+    bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+        outputs: Tensor = network(batches.collate(items, network.pad_id, device))
+    return outputs
