@@ -38,7 +38,7 @@ def clean(plan: Plan, workspace: Workspace, shard: int) -> None:
             for entry in entries_of(plan, workspace, shard, file):
                 place = encodable(f"{file.name}, {entry.where}")
                 if kept := cleaner.clean(entry, place):
-                    text, words = kept
+                    text, words = kept[0].encode(), kept[1]
                     document, content = next(numbers), duplicates.text_hash(text)
                     texts.add(
                         Cleaned(document, content, encodable(entry.id) or f"{content:016x}", text, place)
@@ -89,7 +89,7 @@ class Cleaner:
 
     def _edited(self, reason: str, place: str, old: str, new: str) -> str:
         if new != old:
-            change = len(os.path.commonprefix([old, new])) if self.tally.wants_example(reason) else 0
+            change = len(os.path.commonprefix([old, new])) if self.tally.wants_example(reason) else 0  # noqa: RUF071
             start = max(new.rfind(" ", 0, max(change - 60, 0)), 0)
             self.tally.edit(reason, place, utf8_size(old) - utf8_size(new), new[start : start + 400].strip())
         return new

@@ -25,12 +25,11 @@ from czlm.files import sync
 from czlm.stage import Workspace
 
 # Shorter lines, such as „Ano,“ řekl. or the heading of a section, recur in honest prose.
-SHORTEST_PARAGRAPH = 30
+SHORTEST_PARAGRAPH_BYTES = 32
 MEMORY_LIMIT = "512MB"
 
 
-def text_hash(text: str) -> int:
-    return xxhash.xxh3_64_intdigest(text.encode())
+text_hash = xxhash.xxh3_64_intdigest
 
 
 def add_keys(plan: Plan, keys: KeyWriter, document: int, content: int, words: Words) -> None:
@@ -41,9 +40,9 @@ def add_keys(plan: Plan, keys: KeyWriter, document: int, content: int, words: Wo
     keys.add(document, own, range(len(own)))
 
 
-def add_paragraphs(paragraphs: KeyWriter, document: int, content: int, text: str) -> None:
-    lines = text.split("\n")
-    long = [number for number, line in enumerate(lines) if len(line) >= SHORTEST_PARAGRAPH]
+def add_paragraphs(paragraphs: KeyWriter, document: int, content: int, text: bytes) -> None:
+    lines = text.split(b"\n")
+    long = [number for number, line in enumerate(lines) if len(line) >= SHORTEST_PARAGRAPH_BYTES]
     paragraphs.add(
         document, np.array([text_hash(lines[number]) for number in long], np.uint64), long, content
     )
@@ -98,8 +97,8 @@ def find_boilerplate(plan: Plan, workspace: Workspace, bucket: int) -> None:
 
 
 def _of_shard(shard: int) -> str:
-    numbers = document_numbers(shard)
-    return f"read_parquet($files, hive_partitioning = false) WHERE document BETWEEN {numbers[0]} AND {numbers[-1]}"
+    first, last = document_numbers(shard)[0], document_numbers(shard)[-1]
+    return f"read_parquet($files, hive_partitioning = false) WHERE document BETWEEN {first} AND {last}"
 
 
 def boilerplate_in(plan: Plan, workspace: Workspace, shard: int) -> dict[int, list[int]]:
@@ -110,9 +109,9 @@ def boilerplate_in(plan: Plan, workspace: Workspace, shard: int) -> dict[int, li
         return dict(connection.execute(query, {"files": files}).fetchall())
 
 
-def strip(text: str, boilerplate: list[int]) -> str:
+def strip(text: bytes, boilerplate: list[int]) -> bytes:
     gone = set(boilerplate)
-    return "\n".join(line for number, line in enumerate(text.split("\n")) if number not in gone)
+    return b"\n".join(line for number, line in enumerate(text.split(b"\n")) if number not in gone)
 
 
 def rehash(plan: Plan, workspace: Workspace, shard: int) -> None:
@@ -126,12 +125,13 @@ def rehash(plan: Plan, workspace: Workspace, shard: int) -> None:
     ):
         for row in map(Cleaned._make, rows):
             if row.document in boilerplate:
-                text = strip(row.text, boilerplate[row.document])
+                rest = strip(row.text, boilerplate[row.document])
+                text = rest.decode()
                 words = Words(text)
                 if not len(words) or first_breach(text, words, rules):
                     hollow.add(row.document, np.array([row.content], np.uint64), [0])
                 else:
-                    add_keys(plan, keys, row.document, text_hash(text), words)
+                    add_keys(plan, keys, row.document, text_hash(rest), words)
 
 
 def find_duplicates(plan: Plan, workspace: Workspace, bucket: int) -> None:

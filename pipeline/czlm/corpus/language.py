@@ -3,7 +3,8 @@
 import py3langid
 import pycld2
 
-WINDOWS, WINDOW_CHARS = 5, 400
+WINDOWS = 5
+FAST_WINDOW_CHARS, CAREFUL_WINDOW_CHARS = 150, 400
 
 
 def identify(text: str) -> str:
@@ -12,19 +13,18 @@ def identify(text: str) -> str:
     CLD2 is ten times faster and seldom takes anything else for Czech, but it misses Czech that is short
     or has no diacritics. So its yes is final, and py3langid hears every other case.
     """
-    sample = _sample(text)
     try:
-        reliable, _, languages = pycld2.detect(sample, isPlainText=True)
+        reliable, _, languages = pycld2.detect(_sample(text, FAST_WINDOW_CHARS), isPlainText=True)
         if reliable and languages[0][1] == "cs":
             return "cs"
     except pycld2.error:  # It refuses some valid code points.
         pass
-    return str(py3langid.classify(sample)[0])
+    return str(py3langid.classify(_sample(text, CAREFUL_WINDOW_CHARS))[0])
 
 
-def _sample(text: str) -> str:
-    if len(text) <= WINDOWS * WINDOW_CHARS:
+def _sample(text: str, width: int) -> str:
+    if len(text) <= WINDOWS * width:
         return text
     stride = len(text) // WINDOWS
-    starts = (window * stride + (stride - WINDOW_CHARS) // 2 for window in range(WINDOWS))
-    return " ".join(text[start : start + WINDOW_CHARS] for start in starts)
+    starts = (window * stride + (stride - width) // 2 for window in range(WINDOWS))
+    return " ".join(text[start : start + width] for start in starts)

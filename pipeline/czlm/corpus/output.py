@@ -13,7 +13,7 @@ from czlm.corpus.passages import PassageIndex
 from czlm.corpus.plan import Plan
 from czlm.corpus.readers.entry import BAD_RECORD
 from czlm.corpus.report import EXAMPLES, Amount, CorpusReport, Reason, SourceReport, TaskReport
-from czlm.corpus.scratch import Cleaned, Tally, encodable, utf8_size
+from czlm.corpus.scratch import Cleaned, Tally, encodable
 from czlm.corpus.tables import TextWriter, rows_of
 from czlm.files import json_digest
 from czlm.stage import Workspace
@@ -41,18 +41,17 @@ def write(plan: Plan, workspace: Workspace, shard: int) -> None:
         ):
             if document in dropped:
                 reason, note = dropped[document]
-                tally.drop(reason, place, text, note)
+                tally.drop(reason, place, text.decode(), note)
                 continue
             if lines := boilerplate.get(document):
                 whole, text = text, strip(text, lines)
                 tally.edit(
-                    "boilerplate", place, utf8_size(whole) - utf8_size(text), whole.split("\n")[min(lines)]
+                    "boilerplate", place, len(whole) - len(text), whole.split(b"\n")[min(lines)].decode()
                 )
             split, writer = ("heldout", heldout) if document in chosen else ("train", train)
             writer.add((id, text, name))
-            encoded = text.encode()
-            tally.count(split, len(encoded))
-            digest.update(f"\0{split}\0{name}\0{id}\0".encode() + encoded)
+            tally.count(split, len(text))
+            digest.update(f"\0{split}\0{name}\0{id}\0".encode() + text)
     if "train" not in tally.amounts:
         path.unlink()
     tally.model_copy(update={"digest": digest.hexdigest()}).write(
@@ -145,7 +144,7 @@ def _log(source: SourceReport) -> None:
         )
     if source.skipped_files:
         log.warning(
-            "%s: skipped %d files of no known format, such as %s. The source's `format` would have them read.",
+            "%s: skipped %d files of no known format, such as %s. Set `format` to have them read.",
             source.name,
             source.skipped_files,
             source.skipped_file_examples[0],

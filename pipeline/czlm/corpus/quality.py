@@ -31,7 +31,7 @@ def _measures(text: str, words: Words, rules: Thresholds) -> Iterator[tuple[str,
     yield "min_words", len(words), rules.min_words
     yield "max_words", len(words), rules.max_words
     count = max(len(words), 1)
-    mean_length = int((words.ends - words.starts).sum()) / count
+    mean_length = int(words.lengths.sum()) / count
     yield "min_word_length", mean_length, rules.min_word_length
     yield "max_word_length", mean_length, rules.max_word_length
     yield "min_words_with_letter", words.with_letter() / count, rules.min_words_with_letter
@@ -44,8 +44,12 @@ def _measures(text: str, words: Words, rules: Thresholds) -> Iterator[tuple[str,
     if rules.min_stop_words:
         present = (words.ngrams(1) == _stop_words()).any(axis=1)
         yield "min_stop_words", int(np.count_nonzero(present)), rules.min_stop_words
+    occurrences, longest = len(words), int(words.lengths.max(initial=0))
     for n, limit in enumerate(rules.max_top_ngram or (), 2):
-        yield "max_top_ngram", top_ngram_chars(words, n) / len(text), limit
+        # No n-gram is commoner than the commonest shorter one, which spares most documents two sorts.
+        if occurrences * n * (longest + 1) > limit * len(text):
+            occurrences, length = top_ngram(words, n)
+            yield "max_top_ngram", occurrences * length / len(text), limit
     limits = rules.max_repeated_ngrams or ()
     for n, limit in enumerate(limits, 5):
         share = repeated_ngram_chars(words, n) / len(text)
@@ -59,18 +63,17 @@ def _stop_words() -> Hashes:
     return Words(STOP_WORDS).ngrams(1)[:, None]
 
 
-def top_ngram_chars(words: Words, n: int) -> int:
-    """The characters in all occurrences of the commonest n-gram, if it has several."""
+def top_ngram(words: Words, n: int) -> tuple[int, int]:
+    """How often the commonest n-gram occurs, and its length in characters. Zeros if none repeats."""
     ngrams = words.ngrams(n)
     ordered = np.sort(ngrams)
     repeats = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeats):
-        return 0
+        return 0, 0
     counts = repeats.searchsorted(repeats, "right") - np.arange(len(repeats)) + 1
     top = counts.argmax()
     first = int((ngrams == repeats[top]).argmax())
-    length = (words.ends[first : first + n] - words.starts[first : first + n]).sum() + n - 1
-    return int(counts[top] * length)
+    return int(counts[top]), int(words.lengths[first : first + n].sum()) + n - 1
 
 
 def repeated_ngram_chars(words: Words, n: int) -> int:
@@ -85,4 +88,4 @@ def repeated_ngram_chars(words: Words, n: int) -> int:
         return 0
     covered = np.zeros(len(words), bool)
     covered[repeats[:, None] + np.arange(n)] = True
-    return int((words.ends - words.starts)[covered].sum())
+    return int(words.lengths[covered].sum())

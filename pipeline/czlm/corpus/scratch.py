@@ -50,11 +50,14 @@ class Cleaned(NamedTuple):
     content: int
     """A hash of the text."""
     id: str
-    text: str
+    text: bytes
+    """UTF-8, which later passes hash, cut and copy without decoding."""
     place: str
 
 
-CLEANED = pa.schema(zip(Cleaned._fields, [pa.int64(), pa.uint64(), *[pa.string()] * 3], strict=True))
+CLEANED = pa.schema(
+    zip(Cleaned._fields, [pa.int64(), pa.uint64(), pa.string(), pa.binary(), pa.string()], strict=True)
+)
 
 
 class Tasks(Record):

@@ -86,7 +86,7 @@ def require_files(source: Source, listing: Listing) -> None:
         raise InputError(f"Source {source.name!r}: {source.hub} is not downloaded yet. Run `czlm fetch`.")
     if listing.skipped:
         raise InputError(
-            f"Source {source.name!r}: the extension of {listing.skipped[0]} in {source.path} tells no format. "
+            f"Source {source.name!r}: the name of {listing.skipped[0]} in {source.path} tells no format. "
             f"Set the source's `format` to one of {', '.join(dict.fromkeys(EXTENSIONS.values()))}."
         )
     raise InputError(f"Source {source.name!r}: there is no file at {source.path}. Check its `path`.")
@@ -118,9 +118,12 @@ def _walk(path: Path) -> Iterator[Path]:
 
 
 def content_digest(listing: Listing) -> str | None:
-    """Of every byte up to 256 MB; beyond that, of every file's size and of 4 MB spread over the files."""
-    if not listing.files:
-        return None
+    """Of every byte up to 256 MB; beyond that, of every file's size and of a few MB spread over the files.
+
+    A Hub data set is known by its commit.
+    """
+    if listing.revision or not listing.files:
+        return listing.revision
     files = listing.files
     digest = xxhash.xxh3_128(repr([(file.format, file.size) for file in files]).encode())
     whole = sum(file.size for file in files) <= READ_WHOLE_BYTES

@@ -26,7 +26,7 @@ class CorpusStage(Stage):
     """Each task's texts. Asked once, when the work starts; later tasks do not make the corpus stale."""
 
     def shape(self) -> dict[str, JsonValue]:
-        return self.settings.model_dump(
+        shaping = self.settings.model_dump(
             mode="json",
             exclude={
                 "from_run": True,
@@ -35,6 +35,7 @@ class CorpusStage(Stage):
                 "sources": {"__all__": {"path", "weight", "license", "max_bad_records"}},
             },
         )
+        return {"corpus": shaping}
 
     def passes(self) -> list[Pass]:
         plan = make_plan(self.settings)
@@ -71,6 +72,9 @@ class CorpusStage(Stage):
             else:
                 return None
         return total
+
+    def needs_fetch(self) -> bool:
+        return any(source.hub and not hub.local_copy(source) for source in self.settings.sources)
 
     def fetch(self) -> None:
         for source in self.settings.sources:

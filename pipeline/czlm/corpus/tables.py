@@ -14,7 +14,7 @@ from czlm.corpus.readers.parquet import batches, open_parquet
 from czlm.corpus.words import Hashes
 from czlm.files import sync
 
-GROUP_CHARS, GROUP_ROWS = 4_000_000, 50_000
+GROUP_SIZE, GROUP_ROWS = 4_000_000, 50_000
 SORTED_ROWS, SORTED_DOCUMENTS, KEY_GROUP_ROWS = 1 << 19, 1 << 15, 1 << 13
 
 
@@ -64,7 +64,7 @@ class TextWriter(_Writer):
     def add(self, row: Sequence[Any]) -> None:
         self._rows.append(row)
         self._size += len(row[self._text])
-        if self._size >= GROUP_CHARS or len(self._rows) >= GROUP_ROWS:
+        if self._size >= GROUP_SIZE or len(self._rows) >= GROUP_ROWS:
             self._flush()
 
     def _write(self) -> None:

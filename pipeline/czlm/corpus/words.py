@@ -40,6 +40,7 @@ class Words:
         edges = (inside[1:] != inside[:-1]).nonzero()[0]
         self.starts, self.ends = edges[::2], edges[1::2]
         """Where each word lies in the text."""
+        self.lengths = self.ends - self.starts
         # A word's hash is a sum over its pairs of neighbouring characters, which needs no loop over words.
         pairs = codes[2:] >> np.uint32(7)
         pairs ^= codes[2:]

@@ -1,0 +1,67 @@
+"""`czlm bench corpus`: the speed, memory and accuracy of the corpus stage on a recipe's own text."""
+
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from czlm.corpus.bench import accuracy, speed
+from czlm.corpus.bench.sample import Bench, take_sample
+from czlm.corpus.stage import CorpusStage
+
+
+class Results(BaseModel):
+    speed: dict[str, speed.Speed]
+    """By preset."""
+    duplicates: accuracy.Duplicates
+    languages: dict[str, accuracy.Kept] | None
+    datatrove: speed.Comparison | None
+    scaling: speed.Scaling | None
+
+
+def measure(stage: CorpusStage, langid: Path | None, datatrove: Path | None, scale: bool) -> Results:
+    """`langid` is the NTREX folder, and `datatrove` a Python that has that library."""
+    stage.check()
+    with tempfile.TemporaryDirectory(prefix="czlm-bench-") as folder:
+        bench = Bench(take_sample(stage.settings, Path(folder)), dict(stage.eval_texts()), Path(folder))
+        return Results(
+            datatrove=speed.against_datatrove(bench, datatrove) if datatrove else None,
+            speed={preset: speed.of_preset(bench, preset) for preset in ("web", "prose")},
+            duplicates=accuracy.planted_duplicates(bench),
+            languages=accuracy.languages(bench, langid) if langid else None,
+            scaling=speed.scaling(bench) if scale else None,
+        )
+
+
+def rows(results: Results) -> list[tuple[str, str]]:
+    table = []
+    for preset, run in results.speed.items():
+        table.append(
+            (
+                f"filters: {preset}",
+                f"{run.mb_per_cpu_second:.1f} MB per CPU-second on {run.mb:.0f} MB, peak {run.peak_mb:.0f} MB",
+            )
+        )
+        table += [(f"  {name}", f"{share:.1%} of the bytes kept") for name, share in run.kept.items()]
+    duplicates = results.duplicates
+    table.append(("near duplicates found", f"{duplicates.found} of {duplicates.planted} planted"))
+    table.append(("unrelated documents lost", f"{duplicates.unrelated_lost} of {duplicates.documents}"))
+    if results.languages is None:
+        table.append(("languages", "not run: needs $CZLM_DATA/langid"))
+    for name, kept in (results.languages or {}).items():
+        table.append((name, f"{kept.kept} of {kept.documents} documents kept"))
+    if peer := results.datatrove:
+        seconds = (
+            f"{peer.datatrove_seconds:.1f} against {peer.czlm_seconds:.2f} CPU-seconds on {peer.mb:.1f} MB"
+        )
+        table.append((f"datatrove {peer.version}", f"{peer.speedup:.0f} times slower: {seconds}"))
+    else:
+        table.append(("datatrove", "not run: needs --datatrove"))
+    if results.scaling is None:
+        return [*table, ("ten times the input", "not run: needs --scale")]
+    for run in results.scaling.small, results.scaling.large:
+        kept_share = f"{next(iter(run.kept.values())):.0%} kept"
+        disk = f"disk {run.scratch_mb:.0f} MB scratch and {run.output_mb:.0f} MB output"
+        cost = f"{run.cpu_seconds:.1f} CPU-seconds, peak {run.peak_mb:.0f} MB"
+        table.append((f"{run.mb:.0f} MB of distinct text", f"{cost}, {disk}, {kept_share}"))
+    return table
