@@ -2,6 +2,7 @@
 
 from czlm_tokenizer.building import build
 from czlm_tokenizer.errors import InputError
+from czlm_tokenizer.fit import measure
 from czlm_tokenizer.folder import FILES, SpecialTokens, load, save, special_tokens
 from czlm_tokenizer.report import Fit, TokenizerReport
 from czlm_tokenizer.round_trip import PROBES, check_round_trip, probe_ids
@@ -18,6 +19,7 @@ __all__ = [
     "build",
     "check_round_trip",
     "load",
+    "measure",
     "probe_ids",
     "save",
     "special_tokens",

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from czlm_tokenizer import existing, folder
+from czlm_tokenizer.fit import measure
 from czlm_tokenizer.report import TokenizerReport
 from czlm_tokenizer.settings import TokenizerSettings
+from czlm_tokenizer.training import train
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +24,6 @@ def build(
     `texts` is held in memory, and is not read for an existing tokenizer. `heldout` has each source's
     texts for the report.
     """
-    from czlm_tokenizer.fit import measure
-    from czlm_tokenizer.training import train
-
     # A wrong name should show before the training, not after it.
     others = {name: existing.open_any(name) for name in settings.compare}
     if settings.existing:

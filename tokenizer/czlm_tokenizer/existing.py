@@ -1,17 +1,14 @@
 """Tokenizers that others made: finding, downloading and taking them over."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 from czlm_tokenizer.errors import InputError
 from czlm_tokenizer.folder import SpecialTokens
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 PATTERNS = (
     "config.json",
@@ -43,7 +40,8 @@ def files_of(folder: Path) -> list[Path]:
 
 def check_name(name: str) -> None:
     """Refuse what can be neither a tokenizer's folder nor a Hub name. No network."""
-    from huggingface_hub.utils import HFValidationError, validate_repo_id
+    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
     if is_path(name):
         if all(file.name == "config.json" for file in files_of(Path(name))):
@@ -71,7 +69,7 @@ def fetch(name: str) -> Path:
         return Path(snapshot_download(name, allow_patterns=list(PATTERNS)))
     except OSError as error:
         raise InputError(
-            f"The tokenizer {name} is not a folder and could not be downloaded ({str(error).splitlines()[0]}). "
+            f"The tokenizer {name} is not a folder and could not be downloaded ({_reason(error)}). "
             "Check the name, or run `czlm fetch` on a machine with a network."
         ) from error
 
@@ -83,8 +81,6 @@ def open_any(name: str) -> Tokenizer:
 
 def take_over(name: str) -> tuple[Tokenizer, SpecialTokens]:
     """An encoder's tokenizer with its ids unchanged, made to read decomposed letters as composed."""
-    from tokenizers import normalizers
-
     auto = _auto(name)
     special = {field.name: getattr(auto, f"{field.name}_token") for field in fields(SpecialTokens)}
     if missing := [role for role, token in special.items() if token is None]:
@@ -95,14 +91,30 @@ def take_over(name: str) -> tuple[Tokenizer, SpecialTokens]:
     tokenizer = _backend(auto)
     if tokenizer.encode("být řada").ids == tokenizer.encode("byt rada").ids:
         raise InputError(
-            f"The tokenizer {name} strips diacritics: it cannot tell „být“ from „byt“. Name one that keeps them."
+            f"The tokenizer {name} strips diacritics: it cannot tell „být“ from „byt“. "
+            "Name one that keeps them."
         )
     if tokenizer.encode("Ústí").ids == tokenizer.encode("ústí").ids:
         log.warning("The tokenizer %s lowercases its text, so the model will be uncased.", name)
     if "NFC()" not in repr(tokenizer.normalizer):
-        steps = [step for step in (normalizers.NFC(), tokenizer.normalizer) if step is not None]
-        tokenizer.normalizer = normalizers.Sequence(steps)
+        tokenizer.normalizer = _chain(normalizers.NFC(), tokenizer.normalizer)
+    _add_no_space_after_mask(tokenizer)
     return tokenizer, SpecialTokens(**special)
+
+
+def _add_no_space_after_mask(tokenizer: Tokenizer) -> None:
+    """SentencePiece reads `<mask>.` as `<mask> .`, which training never shows. Plain text keeps its ids."""
+    metaspace = repr(pre_tokenizers.Metaspace())
+    if repr(tokenizer.pre_tokenizer) == f"Sequence(pretokenizers=[WhitespaceSplit(), {metaspace}])":
+        one_space = normalizers.Replace(Regex(r"\s+"), " ")
+        tokenizer.normalizer = _chain(tokenizer.normalizer, one_space, normalizers.Strip(left=False))
+    elif repr(tokenizer.pre_tokenizer) != metaspace:
+        return
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+
+
+def _chain(*steps: normalizers.Normalizer | None) -> normalizers.Normalizer:
+    return normalizers.Sequence([step for step in steps if step is not None])
 
 
 def _auto(name: str) -> Any:
@@ -113,15 +125,19 @@ def _auto(name: str) -> Any:
         auto = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # A damaged file surfaces as anything from KeyError to a bare Exception.
         raise InputError(
-            f"The tokenizer {name} does not load ({str(error).splitlines()[0]}). Name one that AutoTokenizer opens."
+            f"The tokenizer {name} does not load ({_reason(error)}). Name one that AutoTokenizer opens."
         ) from error
     if not hasattr(auto, "backend_tokenizer"):
         raise InputError(f"The tokenizer {name} is written in Python. Name one that has a tokenizer.json.")
     return auto
 
 
+def _reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def _backend(auto: Any) -> Tokenizer:
-    tokenizer = auto.backend_tokenizer
+    tokenizer: Tokenizer = auto.backend_tokenizer
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer

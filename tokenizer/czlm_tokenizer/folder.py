@@ -4,18 +4,15 @@ The files are written here and not by transformers, which would name a class tha
 or one that rebuilds the tokenizer from its flags and so loses NFC and may strip diacritics.
 """
 
-from __future__ import annotations
-
 import json
 import shutil
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer, processors
 
 from czlm_tokenizer.errors import InputError
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 FILES = TOKENIZER_FILE, CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
 PORTABLE_CLASS = "PreTrainedTokenizerFast"
@@ -32,8 +29,6 @@ class SpecialTokens:
 
 def load(folder: Path) -> Tokenizer:
     """The folder's tokenizer, as the `tokenizers` library has it."""
-    from tokenizers import Tokenizer
-
     path = folder / TOKENIZER_FILE
     try:
         tokenizer = Tokenizer.from_file(str(path))
@@ -58,17 +53,15 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def write(tokenizer: Tokenizer, special: SpecialTokens, out: Path, name: str) -> None:
     """Give a tokenizer the frame that pretraining uses, `[CLS] A [SEP] B [SEP]`, and store it."""
-    from tokenizers import AddedToken, decoders, processors
-
     _check_ids(tokenizer, name)
     # In training the mask stands for a word together with the space before it.
     tokenizer.add_special_tokens([AddedToken(special.mask, lstrip=True, normalized=False, special=True)])
-    frame = processors.TemplateProcessing(
+    frame: processors.PostProcessor = processors.TemplateProcessing(
         single=[special.cls, "$A", special.sep],
         pair=[special.cls, "$A", special.sep, "$B:1", f"{special.sep}:1"],
         special_tokens=[(token, tokenizer.token_to_id(token)) for token in (special.cls, special.sep)],
     )
-    if "ByteLevel" in repr(tokenizer.pre_tokenizer) or isinstance(tokenizer.decoder, decoders.ByteLevel):
+    if "ByteLevel" in repr(tokenizer.pre_tokenizer):
         # Keeps the space before a word out of the word's offsets.
         frame = processors.Sequence([processors.ByteLevel(trim_offsets=True), frame])
     tokenizer.post_processor = frame

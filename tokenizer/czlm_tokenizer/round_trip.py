@@ -51,6 +51,16 @@ def probe_ids(folder: Path) -> list[list[int]]:
 def check_round_trip(folder: Path, reference: Path) -> None:
     """Refuse a model's folder unless AutoTokenizer, in a new process, gives the ids of `reference`."""
     remedy = f"Copy the tokenizer from {reference} again, with czlm_tokenizer.save."
+    config = read_config(folder)
+    if (name := config.get("tokenizer_class")) != PORTABLE_CLASS:
+        raise InputError(
+            f"{folder / CONFIG_FILE} names the class {name}, not {PORTABLE_CLASS}, "
+            f"which transformers 4 and 5 load alike. {remedy}"
+        )
+    # transformers writes 1e30 for "no limit".
+    if config.get("model_max_length", sys.maxsize) >= sys.maxsize:
+        raise InputError(f"{folder / CONFIG_FILE} sets no length limit, so truncation does nothing. {remedy}")
+
     reload = subprocess.run(
         [sys.executable, "-P", "-c", _RELOAD, str(folder)],
         input=json.dumps(PROBES),
@@ -65,13 +75,3 @@ def check_round_trip(folder: Path, reference: Path) -> None:
     for probe, found, expected in zip(PROBES, reloaded, probe_ids(reference), strict=True):
         if found != expected:
             raise InputError(f"{folder} encodes {probe!r} as {found}, but training saw {expected}. {remedy}")
-
-    config = read_config(folder)
-    if (name := config.get("tokenizer_class")) != PORTABLE_CLASS:
-        raise InputError(
-            f"{folder / CONFIG_FILE} names the class {name}, not {PORTABLE_CLASS}, "
-            f"which transformers 4 and 5 load alike. {remedy}"
-        )
-    # transformers writes 1e30 for "no limit".
-    if config.get("model_max_length", sys.maxsize) >= sys.maxsize:
-        raise InputError(f"{folder / CONFIG_FILE} sets no length limit, so truncation does nothing. {remedy}")

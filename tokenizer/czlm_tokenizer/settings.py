@@ -19,7 +19,7 @@ class TokenizerSettings(BaseModel):
     vocab_size: int = Field(default=32768, ge=300, le=2**20)
     """Entries, special tokens included; a small corpus may yield fewer."""
     # The trainer counts pairs in 32 bits, and a pair occurs at most once for each byte.
-    sample_mb: float = Field(default=200, gt=0, le=2000)
+    sample_mb: float = Field(default=32, gt=0, le=2000)
     """Megabytes of text to train on, drawn across the sources."""
     existing: str | None = Field(default=None, min_length=1, json_schema_extra={"format": "path-or-name"})
     """A tokenizer's folder or Hub name, used in place of training one."""

@@ -28,6 +28,7 @@ PIECES = r" ?[\p{L}\p{M}]+| ?\p{N}+| ?[^ \p{L}\p{M}\p{N}]+"
 
 CZECH = string.ascii_letters + string.digits + string.punctuation + "áčďéěíňóřšťúůýžÁČĎÉĚÍŇÓŘŠŤÚŮÝŽ„“‚‘–…§"
 EUROPEAN = "’”—€°" + "".join(map(chr, range(0xA1, 0x180)))
+LARGEST_ALPHABET = 1000
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _bpe(texts: Sequence[str], vocab_size: int) -> Tokenizer:
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
-    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", left=1)])
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size,
         min_frequency=2,
@@ -129,7 +130,7 @@ def _alphabet(texts: Sequence[str], vocab_size: int) -> list[str]:
     for text in texts:
         counts.update(czech.sub("", unicodedata.normalize("NFC", text)))
     seen = sorted((c for c in counts if counts[c] > 1), key=lambda c: (-counts[c], c))
-    room = max(len(CZECH), vocab_size // 32)
+    room = max(len(CZECH), min(vocab_size // 8, LARGEST_ALPHABET))
     visible = [c for c in dict.fromkeys([*CZECH, *seen, *EUROPEAN]) if c.isprintable()]
     return visible[:room]
 

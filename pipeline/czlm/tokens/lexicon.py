@@ -4,6 +4,7 @@ import unicodedata
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,9 @@ class Lexicon:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._space_ids = {tokenizer.token_to_id(token) for token in SPACE_TOKENS}
+        prefix = getattr(tokenizer.model, "continuing_subword_prefix", "")
+        vocabulary = tokenizer.get_vocab() if prefix else {}
+        self._continuing_ids = {number for token, number in vocabulary.items() if token.startswith(prefix)}
         self._clear()
 
     def encode(self, distinct: Sequence[str], order: NDArray[np.int32]) -> EncodedWords:
@@ -83,13 +87,14 @@ class Lexicon:
     def _inner_starts(self, word: str, encoding: Encoding) -> list[int]:
         """The marks of all tokens but the first. For masking, `„`, `Ano` and `,“` are words of their own.
 
-        They come from the tokens' places in the text, since no prefix (`Ġ`, `▁`, `##`) tells them all.
+        They come from the tokens' places in the text, since `Ġ` and `▁` mark only a word after a space.
         """
-        offsets = encoding.offsets
         marks = []
-        for previous, (_, previous_end), (start, _) in zip(encoding.ids, offsets, offsets[1:], strict=False):
+        tokens = zip(encoding.ids, encoding.offsets, strict=True)
+        for (previous, (_, previous_end)), (token, (start, _)) in pairwise(tokens):
             continues = (
-                previous in self._space_ids
+                token in self._continuing_ids
+                or previous in self._space_ids
                 or start < previous_end  # Another byte of the same character.
                 or all(map(_in_word, word[previous_end - 1 : start + 1]))
             )

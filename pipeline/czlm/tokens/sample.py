@@ -19,7 +19,7 @@ _SPACE = re.compile(r"\s")
 
 
 def sample(corpus: Path, split: Split, budget: int) -> Iterator[tuple[str, str]]:
-    """Yield (source, passage) pairs of at most `budget` bytes in all; the whole split if it fits."""
+    """Yield (source, passage) pairs of at most `budget` bytes in all."""
     groups = row_groups(corpus, split)
     sizes = {source: sum(group.size for group in own) for source, own in groups.items()}
     # Small sources go first, and what they cannot use passes to the larger ones.
@@ -61,7 +61,9 @@ def _draw(corpus: Path, groups: Sequence[RowGroup], quota: int) -> Iterator[str]
 
 def _passages(text: str) -> Iterator[str]:
     start = 0
-    while space := _SPACE.search(text, start + PASSAGE):
-        yield text[start : space.start()]
-        start = space.start()
-    yield text[start:]
+    while start < len(text):
+        space = _SPACE.search(text, start + PASSAGE)
+        end = space.start() if space else len(text)
+        # Only an endless "word" is cut here. The trainer drops and counts it, so it need not use up a share.
+        yield text[start : min(end, start + 2 * PASSAGE)]
+        start = end

@@ -56,17 +56,17 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Abbreviations that are also common words (`let.`, `pes.`, `sto.`) are left out.
+# An abbreviation that is also a word (`nám.`, `gen.`) belongs with the unsure ones.
 _BOUND = _words("""
     bc bca mga mgr ing arch mudr mddr mvdr judr phdr rndr paeddr pharmdr thdr rsdr dr doc prof akad
-    gen plk pplk mjr kpt npor ppor prap sv bl pí sl fr mons mr mrs ms st
+    plk pplk mjr kpt npor ppor prap sv bl pí sl fr mons mr mrs ms st
     např kupř př tzv tzn tj resp popř příp event ev zejm mj vč cca srov vs zvl přibl asp hl býv zn
-    č čj čp čís čl odst písm par pozn obr tab kap sb.z vyd roč ul nám nábř tř okr tel nar zemř
-    angl něm franc lat řec rus čes ital špan
+    č čj čp čís čl odst písm pozn obr tab kap vyd roč ul nábř tř okr tel nar zemř
+    angl něm franc lat řec čes špan
 """)
 _UNSURE = _words("""
     str stol tis mil mld hod min max sek kg km cm mm spol odd org zák vyhl ust sp ods red ed lit
-    pol zák vl kr csc drsc dis jr ml inc ltd co corp
+    pol vl kr gen nám par rus ital násl tr nař zv csc drsc dis jr ml inc ltd co corp
 """)
 _CLOSING = _words("atd apod atp aj ap etc sb kč")
 _STARTERS = _words("""
@@ -95,9 +95,10 @@ def ending(word: str) -> Ending:
         return Ending.BOUND
     if key in _CLOSING:
         return Ending.CLOSING
-    if key in _UNSURE or _ORDINAL_OR_INITIALS.fullmatch(stem):
-        return Ending.UNSURE
-    return Ending.FINAL
+    if _ORDINAL_OR_INITIALS.fullmatch(stem):
+        # First on its line, it numbers an item.
+        return Ending.BOUND if "\n" in word else Ending.UNSURE
+    return Ending.UNSURE if key in _UNSURE else Ending.FINAL
 
 
 def opening(word: str) -> Opening:
