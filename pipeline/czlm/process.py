@@ -11,11 +11,14 @@ from czlm import console
 
 def prepare() -> None:
     console.start_logging()
-    # transformers and accelerate import DeepSpeed whenever they can find it. That takes seconds, and
-    # fails on GPU nodes without a CUDA toolkit.
-    sys.modules.setdefault("deepspeed", None)  # type: ignore[arg-type]
+    hide_deepspeed()
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+
+
+def hide_deepspeed() -> None:
+    """transformers and accelerate import it if they can: for seconds, or fatally without a CUDA toolkit."""
+    sys.modules.setdefault("deepspeed", None)  # type: ignore[arg-type]
 
 
 def allow_deepspeed() -> None:

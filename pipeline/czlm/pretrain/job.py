@@ -17,4 +17,4 @@ class Job:
     tokens: Path
     folder: Path
     deadline: float | None = None
-    """When to have stopped, in seconds since the epoch."""
+    """When to have saved, in seconds since the epoch."""

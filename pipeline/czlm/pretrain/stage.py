@@ -85,7 +85,8 @@ class PretrainStage(Stage):
             tokenizer=self.tokenizer,
             tokens=self.tokens,
             folder=self.folder,
-            deadline=stop.STARTED + hours * 3600 if hours else None,
+            # A tenth of the time, five minutes at most, is left for the last step and the exit.
+            deadline=stop.STARTED + hours * 3600 - min(hours * 360, 300) if hours else None,
         )
 
     def train(self, ranks: Ranks) -> None:

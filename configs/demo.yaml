@@ -1,0 +1,22 @@
+# The whole pipeline in a minute or two, offline, on the built-in sample.
+corpus:
+  sources:
+    - {name: sample, path: sample/texts, license: Apache-2.0}
+  heldout_share: 0.1
+tokenizer: {vocab_size: 1024}
+model: {architecture: electra, size: tiny}
+pretrain:
+  steps: 150
+  seq_len: 64
+  batch_tokens: 1024
+  checkpoint_every: 50
+  heldout_every: 50
+eval:
+  note: The sample is tiny, model-written and model-labelled. These scores only show that the pipeline works.
+  seeds: [1]
+  rates: [1e-3]
+  epochs: 4
+  baselines: [majority, tfidf]
+  tasks:
+    - {name: sentiment, kind: sentiment, path: sample/sentiment.tsv, license: Apache-2.0}
+    - {name: similarity, kind: sts, path: sample/sts.tsv, methods: [cross-encoder, siamese], license: Apache-2.0}

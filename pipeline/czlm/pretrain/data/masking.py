@@ -1,0 +1,70 @@
+"""Chooses the tokens to predict: a fixed number of slots for each row, filled with whole units."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from czlm.pretrain.data.counters import Ints, Keys, Purpose, keys, uniform
+from czlm.pretrain.data.packing import Flags, Rows
+
+Scheme = Literal["word", "span", "token"]
+
+
+class Masks(NamedTuple):
+    """[rows, slots]"""
+
+    at: Ints
+    """An unused slot points at the row's first `[CLS]`."""
+    used: Flags
+
+
+def choose(rows: Rows, row_keys: Keys, rate: float, scheme: Scheme) -> Masks:
+    """Take units in a random order while they fit the budget, then fill it with one-token units."""
+    count, seq_len = rows.ids.shape
+    slots = max(round(rate * (seq_len - 2)), 1)
+    text_tokens = rows.text.sum(axis=1, keepdims=True)
+    budget = np.minimum(np.maximum(np.rint(rate * text_tokens), 1), text_tokens)
+
+    firsts = np.flatnonzero(_unit_starts(rows, row_keys, scheme))
+    lengths = np.diff(firsts, append=rows.ids.size)
+    row, column = np.divmod(firsts, seq_len)
+    # One sort of 32-bit numbers orders the tokens: the unit's random key above, the column below.
+    bits = (seq_len - 1).bit_length()
+    priority = (keys(keys(row_keys, Purpose.MASK)[row] + column.astype(np.uint64)) >> (33 + bits)).astype(
+        np.uint32
+    )
+    priority[~rows.text.ravel()[firsts]] = 1 << (31 - bits)
+    ranked = np.repeat(priority << bits, lengths).reshape(count, seq_len) | np.arange(
+        seq_len, dtype=np.uint32
+    )
+    ranked.sort(axis=1)
+    columns = (ranked[:, : slots + 16] & ((1 << bits) - 1)).astype(np.int64)
+
+    flat = columns + np.arange(count)[:, None] * seq_len
+    unit = np.repeat(np.arange(len(firsts), dtype=np.int32), lengths)[flat]
+    rank = np.arange(columns.shape[1])
+    chosen = rank + (firsts + lengths)[unit] - flat <= budget
+    spare = ~chosen & (lengths[unit] == 1) & (rank < text_tokens)
+    chosen |= spare & (spare.cumsum(axis=1) <= budget - chosen.sum(axis=1, keepdims=True))
+    chosen |= ~chosen.any(axis=1, keepdims=True) & (rank < budget)  # Every unit was too long.
+
+    used = np.arange(slots) < chosen.sum(axis=1, keepdims=True)
+    at = np.zeros((count, slots), np.int64)
+    at[used] = columns[chosen]
+    return Masks(at, used)
+
+
+def _unit_starts(rows: Rows, row_keys: Keys, scheme: Scheme) -> Flags:
+    if scheme == "token":
+        return np.ones_like(rows.text)
+    edges = ~rows.text
+    edges[:, 1:] |= ~rows.text[:, :-1]
+    words: Flags = edges | rows.word_starts
+    if scheme == "word":
+        return words
+    # A span ends after a word with probability 0.55, and after its third at the latest.
+    row, column = np.nonzero(words)
+    opens = edges[row, column] | (uniform(keys(row_keys, Purpose.SPAN)[row], column) < 0.55)
+    number = np.arange(len(row))
+    words[row, column] = (number - np.maximum.accumulate(np.where(opens, number, 0))) % 3 == 0
+    return words

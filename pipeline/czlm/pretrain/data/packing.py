@@ -1,0 +1,129 @@
+"""Lays pieces out in rows, each as `[CLS] A [SEP]` or `[CLS] A [SEP] B [SEP]` with its own positions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czlm.pretrain.data.counters import Ints, Keys, Purpose, below, keys, uniform
+from czlm.pretrain.data.order import Pieces
+from czlm.pretrain.data.store import Store
+from czlm.pretrain.settings import PretrainSettings
+from czlm.tokens.format import SENTENCE_START, WORD_START
+
+Flags = NDArray[np.bool_]
+
+
+class Rows(NamedTuple):
+    """[rows, seq_len], but for the last two, which are [rows, pairs]."""
+
+    ids: Ints
+    positions: Ints
+    """0 at the start of each piece, and of the padding, which so becomes a piece of its own."""
+    types: Ints
+    real: Flags
+    """Not padding."""
+    text: Flags
+    """Neither padding nor `[CLS]` or `[SEP]`."""
+    word_starts: Flags
+    pair_at: Ints
+    pair_labels: Ints
+    """0 for segments that follow one another, 1 for those that do not, -1 for an unused slot."""
+
+
+class Segments(NamedTuple):
+    """For each piece, where its two segments lie among the records. The second may be empty."""
+
+    first: Ints
+    first_length: Ints
+    second: Ints
+    second_length: Ints
+
+
+def pack(store: Store, pieces: Pieces, row_keys: Keys, seq_len: int, settings: PretrainSettings) -> Rows:
+    opens_row = np.flatnonzero(np.diff(pieces.row, prepend=-1))
+    closes_row = np.append(opens_row[1:], len(pieces.row)) - 1
+    records = store.read(pieces.begin[opens_row], (pieces.begin + pieces.length)[closes_row])
+    place_in_row = np.arange(len(pieces.row)) - opens_row[pieces.row]
+    piece_keys = keys(row_keys[pieces.row], place_in_row)
+
+    segments = _split(records["starts"], pieces.length, piece_keys, settings.two_segments)
+    labels = np.full(len(pieces.row), -1)
+    if settings.pair_task != "none":
+        paired = segments.second_length > 0
+        labels = np.where(paired, below(2, piece_keys, Purpose.PAIR), -1)
+        if settings.pair_task == "sop":
+            swapped = segments.second, segments.second_length, segments.first, segments.first_length
+            segments = Segments(*np.where(labels == 1, swapped, segments))
+        else:
+            records, segments = _with_decoys(store, records, segments, labels == 1, piece_keys)
+
+    # A piece is three runs of slots: `[CLS] A [SEP]`, `B [SEP]` and, if it ends its row, the padding.
+    lengths = np.zeros((len(pieces.row), 3), np.int64)
+    lengths[:, 0] = segments.first_length + 2
+    lengths[:, 1] = segments.second_length + (segments.second_length > 0)
+    lengths[closes_row, 2] = seq_len - np.add.reduceat(lengths.sum(axis=1), opens_row)
+    starts = (lengths.cumsum() - lengths.ravel()).reshape(-1, 3)
+    slots = np.arange(len(row_keys) * seq_len)
+
+    def spread(*per_run: Any) -> Any:
+        return np.repeat(np.stack(np.broadcast_arrays(*per_run), axis=1).ravel(), lengths.ravel())
+
+    offsets = segments.first - 1 - starts[:, 0], segments.second - starts[:, 1], -starts[:, 2]
+    taken = np.minimum(slots + spread(*offsets), len(records) - 1)
+    run = spread(np.zeros(len(starts), np.int8), np.int8(1), np.int8(2))
+    real = run < 2
+    separators = (starts + lengths - 1)[:, :2][lengths[:, :2] > 0]
+    ids, text, special = records["id"].astype(np.int64).take(taken), real.copy(), store.index.special
+    ids[~real], ids[starts[:, 0]], ids[separators] = special.pad, special.cls, special.sep
+    text[starts[:, 0]] = text[separators] = False
+
+    pairs = max(seq_len // 32, 2) if settings.pair_task != "none" else 0
+    pair_at, pair_labels = np.zeros((len(row_keys), pairs), np.int64), np.full((len(row_keys), pairs), -1)
+    scored = place_in_row < pairs
+    pair_at[pieces.row[scored], place_in_row[scored]] = starts[scored, 0] % seq_len
+    pair_labels[pieces.row[scored], place_in_row[scored]] = labels[scored]
+
+    return Rows(
+        ids=ids.reshape(-1, seq_len),
+        positions=(slots - spread(starts[:, 0], starts[:, 0], starts[:, 2])).reshape(-1, seq_len),
+        types=(run == 1).astype(np.int64).reshape(-1, seq_len),
+        real=real.reshape(-1, seq_len),
+        text=text.reshape(-1, seq_len),
+        word_starts=((records["starts"] & WORD_START) > 0).take(taken).reshape(-1, seq_len),
+        pair_at=pair_at,
+        pair_labels=pair_labels,
+    )
+
+
+def _split(marks: NDArray[np.uint8], lengths: Ints, piece_keys: Keys, share: float) -> Segments:
+    """Cut that share of the pieces at a random sentence start or, failing that, a word start."""
+    ends = lengths.cumsum()
+    begins, cuts = ends - lengths, ends
+    wanted = uniform(piece_keys, Purpose.SEGMENTS) < share
+    for mark in WORD_START, SENTENCE_START:
+        places = np.append(np.flatnonzero((marks & mark) > 0), len(marks))
+        low, high = np.searchsorted(places, [begins + 1, ends])
+        chosen = places[low + below(np.maximum(high - low, 1), piece_keys, Purpose.CUT)]
+        cuts = np.where(wanted & (high > low), chosen, cuts)
+    return Segments(begins, cuts - begins, cuts, ends - cuts)
+
+
+def _with_decoys(
+    store: Store, records: NDArray[Any], segments: Segments, replace: Flags, piece_keys: Keys
+) -> tuple[NDArray[Any], Segments]:
+    """Replace some second segments with as much text from anywhere, starting on a sentence where one is near."""
+    if not replace.any():
+        return records, segments
+    total = int(store.starts[-1])
+    lengths = segments.second_length[replace]
+    spans = np.minimum(lengths + 128, total)
+    begins = below(total - spans + 1, piece_keys[replace], Purpose.DECOY)
+    decoys = store.read(begins, begins + spans)
+    offsets = spans.cumsum() - spans
+    sentences = np.append(np.flatnonzero(decoys["starts"] & SENTENCE_START), len(decoys))
+    second = segments.second.copy()
+    second[replace] = len(records) + np.minimum(
+        sentences[np.searchsorted(sentences, offsets)], offsets + spans - lengths
+    )
+    return np.concatenate([records, decoys]), segments._replace(second=second)

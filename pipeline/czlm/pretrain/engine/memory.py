@@ -1,0 +1,37 @@
+"""How many tokens one forward pass can take."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from czlm.pretrain.engine.flat import FlatObjective
+
+CPU_TOKENS = 2048
+"""Larger micro-batches are no faster on a CPU. A fixed size also keeps resumed runs bit-exact."""
+HEADROOM = 1.5
+"""The peak over what is kept for the backward pass: gradients of the logits, workspaces, fragments."""
+
+
+def kept_bytes(module: FlatObjective, forward: Callable[[], object]) -> int:
+    """What a forward pass keeps for the backward pass, apart from the weights."""
+    storages: dict[int, Tensor] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        storages[tensor.untyped_storage().data_ptr()] = detached = tensor.detach()
+        return detached
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        forward()
+    for flat in module.flat:
+        storages.pop(flat.untyped_storage().data_ptr(), None)
+    return sum(tensor.untyped_storage().nbytes() for tensor in storages.values())
+
+
+def rows_that_fit(module: FlatObjective, forward: Callable[[int], object], free: int) -> int:
+    """Measure `forward(rows)` on one row and on two, and extend the line to `free` bytes."""
+    one, two = (kept_bytes(module, partial(forward, rows)) for rows in (1, 2))
+    # Still to come: two moments, the gradient, and three copies of it on its way to the other ranks.
+    state = 6 * sum(flat.nbytes for flat in module.flat)
+    return max(int((0.9 * free - state - one) / ((two - one) * HEADROOM)), 1)

@@ -1,0 +1,93 @@
+"""The DeepSpeed engine: ZeRO-1 or 2, where each rank keeps one slice of Adam's moments.
+
+DeepSpeed is given fp32 parameters and the objective casts for itself, as under the plain engine, so that
+both compute the same thing.
+"""
+
+import logging
+import os
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from accelerate import Accelerator, DeepSpeedPlugin
+from torch import Tensor
+
+from czlm import process
+from czlm.errors import InputError
+from czlm.pretrain.engine.flat import FlatObjective
+from czlm.pretrain.engine.plain import Engine, Moments
+from czlm.pretrain.group import Group
+from czlm.pretrain.settings import PretrainSettings
+
+
+class ZeroEngine(Engine):
+    def __init__(self, module: FlatObjective, settings: PretrainSettings, group: Group) -> None:
+        deepspeed = _import_deepspeed(group.device)
+        try:
+            super().__init__(module, settings, group)
+        finally:
+            os.environ.pop("ACCELERATE_USE_DEEPSPEED", None)
+        # A change in accelerate's start-up would otherwise fall back to DDP without a word.
+        if not isinstance(self.wrapped, deepspeed.DeepSpeedEngine):
+            raise RuntimeError(f"accelerate made a {type(self.wrapped).__name__}, not a DeepSpeed engine")
+
+    @property
+    def name(self) -> str:
+        return f"DeepSpeed ZeRO-{self.wrapped.zero_optimization_stage()}"
+
+    def moments(self) -> Moments:
+        return {
+            name: [_gather(part)[: len(flat)] for part, flat in zip(parts, self.module.flat, strict=True)]
+            for name, parts in super().moments().items()
+        }
+
+    def _accelerator(self) -> Any:
+        # Accumulation is 1 as far as DeepSpeed knows; each backward pass tells it whether to step.
+        config = {
+            "train_micro_batch_size_per_gpu": 1,
+            "gradient_accumulation_steps": 1,
+            "gradient_clipping": self.settings.clip_norm,
+            "zero_optimization": {
+                "stage": self.settings.zero_stage,
+                "reduce_bucket_size": sum(len(flat) for flat in self.module.flat),
+            },
+        }
+        return Accelerator(deepspeed_plugin=DeepSpeedPlugin(hf_ds_config=config), mixed_precision="no")
+
+    def _without_exchange(self) -> Any:
+        return nullcontext()  # ZeRO-1 waits for the last micro-batch by itself, and ZeRO-2 cannot.
+
+    def _update(self) -> Tensor:
+        """DeepSpeed has stepped within the last backward pass."""
+        return torch.as_tensor(
+            self.wrapped.get_global_grad_norm(), dtype=torch.float32, device=self.group.device
+        )
+
+    def _own_part(self, whole: Tensor, held: Tensor) -> Tensor:
+        ranks = self.group.ranks
+        return F.pad(whole, (0, len(held) * ranks.count - len(whole))).view(ranks.count, -1)[ranks.rank]
+
+
+def _gather(part: Tensor) -> Tensor:
+    whole = part.new_empty(dist.get_world_size(), len(part))
+    dist.all_gather(list(whole), part)
+    return whole.flatten()
+
+
+def _import_deepspeed(device: torch.device) -> Any:
+    process.allow_deepspeed()
+    os.environ.setdefault("DS_ACCELERATOR", device.type)
+    try:
+        import deepspeed
+    except Exception as error:
+        raise InputError(
+            f"pretrain.engine: DeepSpeed cannot be imported here ({error}). On a GPU node it needs a CUDA "
+            "toolkit: load that module or set CUDA_HOME. Or set pretrain.engine=ddp; checkpoints carry over."
+        ) from error
+    logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+    # On a CPU it would compile this for a minute, and a kill meanwhile leaves a lock that hangs the next start.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    return deepspeed

@@ -1,0 +1,99 @@
+"""The ranks of one run, and the few things that they say to one another outside the engine."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from czlm import exits
+from czlm.errors import InputError
+from czlm.pretrain.launch import loopback_rendezvous
+from czlm.pretrain.ranks import Ranks
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Group:
+    ranks: Ranks
+    device: torch.device
+    host: Any = None
+    """A gloo group, so that agreeing on something never waits for the GPU. None for a lone rank."""
+
+    def sum(self, values: Sequence[float]) -> list[float]:
+        total = torch.tensor(values, dtype=torch.float64)
+        if self.host:
+            dist.all_reduce(total, group=self.host)
+        return total.tolist()
+
+    def least(self, value: int) -> int:
+        least = torch.tensor(value)
+        if self.host:
+            dist.all_reduce(least, dist.ReduceOp.MIN, group=self.host)
+        return int(least)
+
+    def on_leader(self, work: Callable[[], Result]) -> Result:
+        """Do something once. Every rank gets its result, or its error, so that none is left waiting."""
+        outcome: list[Any] = [None, None]
+        if self.ranks.leader:
+            try:
+                outcome[0] = work()
+            except Exception as error:
+                if exits.status_of(error) is None:
+                    raise
+                outcome[1] = error
+        if self.host:
+            dist.broadcast_object_list(outcome, group=self.host, group_src=0)
+        if outcome[1]:
+            raise outcome[1]
+        result: Result = outcome[0]
+        return result
+
+
+@contextmanager
+def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Group]:
+    """Meet the other ranks. `always` makes a process group for a lone rank too, as DeepSpeed needs."""
+    device = _device_of(ranks)
+    if ranks.count == 1 and not always:
+        yield Group(ranks, device)
+        return
+    before = os.environ.copy()
+    os.environ.update(ranks.environment() | (loopback_rendezvous() if ranks.count == 1 else {}))
+    if "MASTER_ADDR" not in os.environ or "MASTER_PORT" not in os.environ:
+        raise InputError(f"{ranks.count} ranks need a place to meet. Export MASTER_ADDR and MASTER_PORT.")
+    timeout = timedelta(minutes=minutes)
+    on_gpu = device.type == "cuda"
+    dist.init_process_group(
+        "nccl" if on_gpu else "gloo", timeout=timeout, device_id=device if on_gpu else None
+    )
+    try:
+        yield Group(
+            ranks, device, dist.new_group(backend="gloo", timeout=timeout) if ranks.count > 1 else None
+        )
+    except Exception as error:
+        # After a crash the others may be stuck in a collective, and a farewell would wait for them.
+        if exits.status_of(error) is not None:
+            dist.destroy_process_group()
+        raise
+    else:
+        dist.destroy_process_group()
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _device_of(ranks: Ranks) -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if ranks.local_rank >= torch.cuda.device_count():
+        raise InputError(
+            f"Rank {ranks.rank} has no GPU: this node shows {torch.cuda.device_count()}. "
+            "Start one rank for each GPU, and under Slurm ask for them with --gpus-per-node."
+        )
+    torch.cuda.set_device(ranks.local_rank)
+    return torch.device("cuda", ranks.local_rank)

@@ -1,0 +1,1 @@
+"""The stock transformers models, and what is put around them to take packed rows."""

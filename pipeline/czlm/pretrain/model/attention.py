@@ -1,0 +1,93 @@
+"""Attention within each piece of a packed row, plugged into the stock models."""
+
+from typing import Any, NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.attention.varlen import varlen_attn
+from transformers import AttentionInterface
+
+IMPLEMENTATION = "czlm_packed"
+
+
+class Layout(NamedTuple):
+    """Which tokens may see which, in the form that one of the two kernels takes."""
+
+    boundaries: Tensor | None
+    """For the variable-length kernel."""
+    bias: Tensor | None
+    """[rows, 1, seq_len, seq_len], for scaled dot-product attention."""
+
+    @classmethod
+    def of(cls, positions: Tensor, boundaries: Tensor | None, dtype: torch.dtype) -> Self:
+        if boundaries is not None:
+            return cls(boundaries, None)
+        piece = (positions == 0).cumsum(dim=1)
+        apart = piece[:, None, :, None] != piece[:, None, None, :]
+        return cls(None, torch.zeros_like(apart, dtype=dtype).masked_fill(apart, -torch.inf))
+
+
+def packed_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    layout: Layout,
+    scaling: float,
+    dropout: float = 0.0,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """[rows, heads, seq_len, head width] in, [rows, seq_len, heads, head width] out."""
+    rows, heads, seq_len, width = query.shape
+    query, key = query.to(value.dtype), key.to(value.dtype)  # Rotary positions can leave them in fp32.
+    reach = sliding_window - 1 if sliding_window and sliding_window < seq_len else -1
+    if layout.bias is not None:
+        bias = layout.bias
+        if reach >= 0:
+            column = torch.arange(seq_len, device=query.device)
+            bias = bias.masked_fill((column[:, None] - column).abs() > reach, -torch.inf)
+        output = F.scaled_dot_product_attention(query, key, value, bias, dropout, scale=scaling)
+        return output.transpose(1, 2), None
+    assert layout.boundaries is not None
+    query, key, value = (part.transpose(1, 2).reshape(-1, heads, width) for part in (query, key, value))
+    edges = layout.boundaries
+    packed = varlen_attn(
+        query, key, value, edges, edges, seq_len, seq_len, scale=scaling, window_size=(reach, reach)
+    )
+    assert isinstance(packed, Tensor)
+    return packed.view(rows, seq_len, heads, width), None
+
+
+AttentionInterface.register(IMPLEMENTATION, packed_attention)
+
+
+class FusedSelfAttention(nn.Module):
+    """BERT's and ELECTRA's self-attention with one product for queries, keys and values, under the stock names."""
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        self.query, self.key, self.value = stock.query, stock.key, stock.value
+        self.heads, self.scaling, self.dropout = stock.num_attention_heads, stock.scaling, stock.dropout.p
+
+    def forward(self, hidden: Tensor, *, layout: Layout, **_: Any) -> tuple[Tensor, None]:
+        weight = torch.cat([self.query.weight, self.key.weight, self.value.weight])
+        bias = torch.cat([self.query.bias, self.key.bias, self.value.bias])
+        parts = F.linear(hidden, weight, bias).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        query, key, value = (part.transpose(1, 2) for part in parts)
+        dropout = self.dropout if self.training else 0.0
+        output, _weights = packed_attention(
+            self, query, key, value, None, layout=layout, scaling=self.scaling, dropout=dropout
+        )
+        return output.flatten(2), None
+
+
+def take_packed_rows(model: Any) -> None:
+    """Make a stock model attend by the `layout` that is passed to it."""
+    model.config._attn_implementation = IMPLEMENTATION
+    if model.config.model_type in ("bert", "electra"):
+        for layer in model.base_model.encoder.layer:
+            layer.attention.self = FusedSelfAttention(layer.attention.self)

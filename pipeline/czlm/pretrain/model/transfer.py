@@ -1,0 +1,51 @@
+"""Embeddings for a new vocabulary: each entry is the mean of the old pieces that spell it."""
+
+from itertools import accumulate, chain
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers import AutoTokenizer
+
+LETTER = "ж"
+"""Put before an entry that continues a word, so that the old tokenizer too takes it for a continuation."""
+
+
+def same_vocabulary(old: Path, new: Path) -> bool:
+    return bool(
+        AutoTokenizer.from_pretrained(old).get_vocab() == AutoTokenizer.from_pretrained(new).get_vocab()
+    )
+
+
+def spelled_embeddings(table: Tensor, old_folder: Path, new_folder: Path) -> Tensor:
+    spellings = spell(old_folder, new_folder)
+    offsets = torch.tensor([0, *accumulate(map(len, spellings))][:-1])
+    embeddings = F.embedding_bag(torch.tensor(list(chain(*spellings))), table, offsets, mode="mean")
+    embeddings[[not pieces for pieces in spellings]] = table.mean(dim=0)
+    return embeddings
+
+
+def spell(old_folder: Path, new_folder: Path) -> list[list[int]]:
+    """The old ids for each new one; none for an entry that is not text, such as half of a letter's bytes."""
+    old, new = AutoTokenizer.from_pretrained(old_folder), AutoTokenizer.from_pretrained(new_folder)
+    # Decoded after another entry, one that starts a word shows its space and one that continues it does not.
+    anchor = new.encode("a", add_special_tokens=False)
+    prefix = len(new.backend_tokenizer.decode(anchor))
+    texts = [
+        text[prefix:] for text in new.backend_tokenizer.decode_batch([[*anchor, i] for i in range(len(new))])
+    ]
+    alone = old(texts, add_special_tokens=False).input_ids
+    joined = old([LETTER + text for text in texts], add_special_tokens=False, return_offsets_mapping=True)
+
+    spellings = []
+    for text, ids, after, spans in zip(texts, alone, joined.input_ids, joined.offset_mapping, strict=True):
+        separable = all(start >= 1 or end <= 1 for start, end in spans)
+        if separable and not text.startswith(" "):
+            ids = [piece for piece, (start, _) in zip(after, spans, strict=True) if start >= 1]
+        spellings.append([] if "\ufffd" in text else [piece for piece in ids if piece != old.unk_token_id])
+    for role in "pad", "unk", "cls", "sep", "mask":
+        ours, theirs = getattr(new, f"{role}_token_id"), getattr(old, f"{role}_token_id")
+        if ours is not None and theirs is not None:
+            spellings[ours] = [theirs]
+    return spellings

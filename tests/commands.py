@@ -1,0 +1,23 @@
+"""Runs czlm as its users do."""
+
+import os
+import subprocess
+import sys
+
+CZLM = [sys.executable, "-m", "czlm"]
+
+
+def czlm(*arguments, status=0, env=None, **options):
+    result = subprocess.run(
+        [*CZLM, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {}), **options
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def refusal(*arguments, **options):
+    """The one message with which czlm turns down wrong input."""
+    stderr = czlm(*arguments, status=2, **options).stderr
+    assert "Traceback" not in stderr
+    (message,) = [line for line in stderr.splitlines() if line.startswith("czlm: ")]
+    return message
