@@ -2,6 +2,7 @@
 
 from czlm_slurm.attempts import report
 from czlm_slurm.chain import cancel, check, next_folder, submit, write
+from czlm_slurm.client import rendezvous
 from czlm_slurm.errors import InputError, SlurmError
 from czlm_slurm.jobs import Job, Submission
 from czlm_slurm.settings import Profile, Resources
@@ -19,6 +20,7 @@ __all__ = [
     "cancel",
     "check",
     "next_folder",
+    "rendezvous",
     "report",
     "submit",
     "survey",

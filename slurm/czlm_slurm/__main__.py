@@ -23,7 +23,7 @@ def begin(task: Task) -> int:
     history = task.history()
     if history is None or history.id != job_id:
         history = History(id=job_id, attempts=[])
-    elif history.attempts[-1].outcome in (None, "interrupted"):
+    elif history.attempts[-1].outcome not in ("requeued", "failed"):
         outcome = _close(task, history, "requeued", RESTARTED)
         if outcome == "failed":
             return STATUSES[outcome]

@@ -104,13 +104,13 @@ def judge(status: int, notes: Sequence[Note], state: str, reason: str) -> tuple[
     said = {note.verdict: note.message for note in reversed(notes)}
     if "failed" in said:
         return "failed", said["failed"]
-    if status == 0 and not said:
-        return "done", ""
     if reason == "TimeLimit":
         return "requeued", "it reached its time limit before it could stop"
     if state not in ("RUNNING", ""):
-        # Requeueing now would bring a cancelled job back to life.
-        return "interrupted", "Slurm ended it"
+        # Not done, since srun exits with 0 when a node fails. Not requeued, which would undo a scancel.
+        return "interrupted", "Slurm ended it (scancel, preemption or a lost node)"
+    if status == 0 and not said:
+        return "done", ""
     if "paused" in said:
         return "requeued", said["paused"]
     if status in HOPELESS_STATUSES and not said:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from czlm_slurm.errors import SlurmError
+from czlm_slurm.errors import InputError, SlurmError
 
 TIMEOUT_SECONDS = 120
 
@@ -58,6 +58,25 @@ def queue(names: Collection[str]) -> list[Queued]:
         Queued(int(job), int(task) if task.isdecimal() else None, state, reason, name, Path(folder))
         for job, task, state, reason, name, folder in rows
     ]
+
+
+def rendezvous() -> dict[str, str]:
+    """MASTER_ADDR and MASTER_PORT for the ranks of an srun that a person typed; nothing if they are set."""
+    env = os.environ
+    if "SLURM_STEP_NODELIST" not in env:
+        return {}
+    found = {}
+    if "MASTER_ADDR" not in env:
+        try:
+            first = _call("scontrol", "show", "hostnames", env["SLURM_STEP_NODELIST"]).split()[0]
+            found["MASTER_ADDR"] = _call("scontrol", "show", "node", first).split("NodeAddr=")[1].split()[0]
+        except SlurmError as error:
+            raise InputError(f"Export MASTER_ADDR, the first node's address, before srun. {error}") from None
+    if "MASTER_PORT" not in env:
+        # Below the ports that the kernel hands out, and different for neighbouring jobs and steps.
+        step = int(env["SLURM_JOB_ID"]) * 101 + int(env["SLURM_STEP_ID"])
+        found["MASTER_PORT"] = str(10_000 + step % 20_011)
+    return found
 
 
 def _call(*command: str) -> str:

@@ -6,20 +6,24 @@ import shlex
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from czlm_slurm.attempts import JOB_VARIABLE, REQUEUE
 from czlm_slurm.errors import InputError
 from czlm_slurm.jobs import Job, Submission
 from czlm_slurm.settings import Profile, fits_directive
 
+if TYPE_CHECKING:
+    from jinja2 import Template
+
 # Slurm looks at the clock this often, so a warning may come this much early.
 SIGNAL_SLACK_SECONDS = 60
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def _template(name: str) -> "Template":
+    import jinja2  # Every job imports this package twice, and renders nothing.
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
@@ -27,12 +31,11 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(quote=shlex.quote, words=shlex.join)
-    return environment
+    return environment.get_template(name)
 
 
 def batch_script(job: Job, submission: Submission, profile: Profile) -> str:
-    template = _templates().get_template("job.sbatch.j2")
-    return template.render(
+    return _template("job.sbatch.j2").render(
         job=job,
         profile=profile,
         directives=_directives(job, submission, profile),
@@ -45,7 +48,7 @@ def batch_script(job: Job, submission: Submission, profile: Profile) -> str:
 
 def chain_script(submission: Submission, live: Mapping[str, int]) -> str:
     outside = [name for name in live if any(name in job.after for job in submission.jobs)]
-    return _templates().get_template("submit.sh.j2").render(jobs=submission.jobs, live=live, outside=outside)
+    return _template("submit.sh.j2").render(jobs=submission.jobs, live=live, outside=outside)
 
 
 def _directives(job: Job, submission: Submission, profile: Profile) -> list[str]:

@@ -11,7 +11,7 @@ _NAME = r"(?:\w+_)?(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE)
 _SWITCH = r"(?i:0|1|true|false|yes|no|on|off)\b"
 _WRITTEN_OUT = (
     # A value that starts with $ or ` is looked up when the job runs, unless it is in single quotes.
-    re.compile(rf"""\b{_NAME}=(?!["']?(?:[$`]|{_SWITCH}))["']?(?P<secret>[^\s"']+)"""),
+    re.compile(rf"""\b{_NAME}=(?!"?[$`]|["']?{_SWITCH})["']?(?P<secret>[^\s"']+)"""),
     re.compile(r"(?P<secret>\bhf_[A-Za-z0-9]{30,})"),
     re.compile(r"://[^\s/:@]+:(?P<secret>[^\s/@$]+)@"),
 )

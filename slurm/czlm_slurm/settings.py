@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 # The scripts set these, and finding, chaining and requeueing jobs rests on them.
 RESERVED_FLAGS = (
     "array", "chdir", "dependency", "error", "job-name", "kill-on-invalid-dep",
-    "no-requeue", "open-mode", "output", "signal", "wait", "wrap",
+    "no-kill", "no-requeue", "open-mode", "output", "signal", "wait", "wrap",
 )  # fmt: skip
 
 
@@ -19,7 +19,7 @@ def fits_directive(text: str) -> bool:
 
 
 def _directive(text: str) -> str:
-    if not text or not fits_directive(text):
+    if not fits_directive(text):
         raise ValueError("must be one line of text, without backslashes or control characters")
     return text
 
@@ -39,7 +39,7 @@ def _variable(name: str) -> str:
     return name
 
 
-Directive = Annotated[str, AfterValidator(_directive)]
+Directive = Annotated[str | None, AfterValidator(lambda text: text and _directive(text))]
 Flag = Annotated[str, AfterValidator(_flag)]
 Variable = Annotated[str, AfterValidator(_variable)]
 
@@ -59,7 +59,7 @@ class _Settings(BaseModel):
 class Resources(_Settings):
     """What a job asks of Slurm. A key that is left out is left to the layer below, and at last to Slurm."""
 
-    partition: Directive | None = None
+    partition: Directive = None
     """The partition to queue in."""
     # Not Slurm's HH:MM:SS, which YAML reads as a number in base 60.
     hours: float | None = Field(default=None, gt=0, le=24 * 365)
@@ -82,7 +82,7 @@ class Resources(_Settings):
 class Profile(_Settings):
     """What all jobs on one cluster share."""
 
-    account: Directive | None = None
+    account: Directive = None
     """The project that is charged."""
     flags: tuple[Flag, ...] = ()
     """More sbatch flags for every job, such as --qos=high."""

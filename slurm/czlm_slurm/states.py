@@ -144,7 +144,9 @@ def _recorded(history: History, asked: bool) -> tuple[State, str]:
             return "cancelled", f"it left the queue instead of starting again, after: {last.cause}"
         case "requeued":
             return "pending", f"requeued: {last.cause}"
-    return ("failed", f"it vanished from {last.nodes} without a word") if asked else ("running", "")
+    if asked:
+        return "failed", f"it ended on {last.nodes} without a record, as after a lost node or a full disk"
+    return "running", ""
 
 
 def _requeues(history: History) -> int:

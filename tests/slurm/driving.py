@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).with_name("cluster.sh")
+AWKWARD = """Žluťoučký "kůň" 'a' $HOME `id` 100%j %% #x; *"""
 
 
 @contextmanager
@@ -57,3 +59,15 @@ def until(condition, what, seconds=800, every=0.2):
         assert time.monotonic() < deadline, f"still waiting for {what}"
         time.sleep(every)
     return value
+
+
+def czlm(*arguments, status=0):
+    """Run the real command in a new process, and return all that it printed."""
+    command = [sys.executable, "-m", "czlm", *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def files_holding(folder, text):
+    return [file for file in folder.rglob("*") if file.is_file() and text.encode() in file.read_bytes()]

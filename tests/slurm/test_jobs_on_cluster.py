@@ -10,12 +10,11 @@ import pytest
 
 import czlm_slurm
 from czlm_slurm import InputError, Job, Profile, Resources, SlurmError
-from tests.slurm.driving import slurm, slurm_field, until
+from tests.slurm.driving import AWKWARD, files_holding, slurm, slurm_field, until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("cluster")]
 
 PROFILE = Profile(max_requeues=1)
-AWKWARD = """Žluťoučký "kůň" 'a' $HOME `id` 100%j %% #x; *"""
 REPORT = f"{sys.executable} -c 'import czlm_slurm, sys; czlm_slurm.report(*sys.argv[1:])'"
 
 
@@ -47,8 +46,9 @@ def appears(path):
 
 def test_awkward_paths_and_values_reach_the_job_as_text(tmp_path):
     root, value = tmp_path / AWKWARD, AWKWARD + "\n\\n second line"
-    dump = "import json, os, sys; json.dump([os.getcwd(), os.environ['VALUE'], *sys.argv[1:]], open('seen', 'w'))"
-    job = Job(name="echo", command=(sys.executable, "-c", dump + "; print('hello')", value, ""), array=(3,))
+    dump = "import json, os, sys; seen = [os.getcwd(), os.environ['VALUE'], *sys.argv[1:]]; "
+    dump += "json.dump(seen, open('seen', 'w')); print('hello')"
+    job = Job(name="echo", command=(sys.executable, "-c", dump, value, ""), array=(3,))
     profile = Profile(env={"VALUE": value}, container=("env", f"BOX={value}"), python=sys.executable,
                       flags=(f"--comment={AWKWARD}",))  # fmt: skip
     submission = queue(root, job, profile=profile)
@@ -73,7 +73,7 @@ def test_a_failure_cancels_what_follows_and_is_not_requeued(tmp_path, monkeypatc
     for name in ("second", "third"):
         assert (jobs[name].state, jobs[name].cause) == ("cancelled", "first did not finish")
         assert slurm_field(jobs[name].id, "State") == "CANCELLED"
-    assert not any(b"a-very-private" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert not files_holding(tmp_path, "a-very-private")
 
     monkeypatch.setenv("PATH", "")
     assert states(tmp_path) == jobs
@@ -135,7 +135,7 @@ if rank == "0":
         socket.socket().bind(address)
     except OSError:
         server = socket.create_server(address)  # With SO_REUSEADDR, as torch does.
-    pathlib.Path(os.environ["SLURM_JOB_ID"] + ".port").write_text(f"{address[1]} {os.environ['SLURM_NTASKS']}")
+    pathlib.Path(f"{os.getpid()}.port").write_text(f"{address[1]} {os.environ['SLURM_NTASKS']}")
     server.accept()
 else:
     while len(list(pathlib.Path().glob("*.port"))) < 2:
@@ -151,7 +151,8 @@ else:
 
 
 def test_there_is_a_rank_for_each_gpu_and_it_sees_all_of_its_node(tmp_path):
-    script = 'echo "$SLURMD_NODENAME $SLURM_LOCALID $CUDA_VISIBLE_DEVICES $SLURM_CPUS_PER_TASK" >rank-$SLURM_PROCID'
+    script = 'echo "$SLURMD_NODENAME $SLURM_LOCALID $CUDA_VISIBLE_DEVICES $SLURM_CPUS_PER_TASK"'
+    script += " >rank-$SLURM_PROCID"
     submission = queue(tmp_path, shell("train", script, nodes=2, resources=Resources(gpus=2, cpus=3)))
 
     assert ended(tmp_path)["train"].state == "done"

@@ -1,0 +1,12 @@
+# Karolina at IT4Innovations. Written from its documentation; it has not been run there.
+#   czlm submit RECIPE --out /scratch/project/... --cluster karolina cluster.account=OPEN-00-00
+# If your Python comes from a module, load the same one in `setup`: [ml Python/VERSION].
+required: [account]
+
+# qcpu charges for whole nodes, so a few tasks each fill one.
+max_array: 16
+cpu: {partition: qcpu, hours: 12, cpus: 128}
+
+# A node has eight A100 40 GB, each with 16 cores. qgpu_free allows 18 hours; qgpu_preempt requeues.
+gpu: {partition: qgpu, hours: 4, gpus: 1, cpus: 16}
+pretrain: {nodes: 1, gpus: 8, hours: 48}

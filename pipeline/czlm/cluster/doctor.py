@@ -1,0 +1,176 @@
+"""Checks of an installation or, with several ranks, of an allocation."""
+
+import fcntl
+import importlib
+import importlib.metadata
+import os
+import platform
+import shutil
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import torch
+import torch.distributed as dist
+from pydantic import BaseModel
+
+import czlm_slurm
+from czlm import process
+from czlm.files import Record
+from czlm.pretrain import group
+from czlm.pretrain.ranks import Ranks
+from czlm_slurm import client
+
+LIBRARIES = ("czlm", "torch", "transformers", "tokenizers", "datasets", "accelerate", "evaluate")
+LOW_DISK_GB = 20
+TIMEOUT_MINUTES = 5
+ROUNDS = 5
+
+Level = Literal["ok", "warning", "failed"]
+Finding = tuple[Level, str]
+
+
+class Check(BaseModel):
+    name: str
+    level: Level
+    detail: str
+    ranks: list[int]
+    """The ranks that found exactly this."""
+
+
+class Diagnosis(Record):
+    ranks: int
+    checks: list[Check]
+
+
+def examine(folder: Path, ranks: Ranks) -> Diagnosis:
+    """Every rank calls this. Each gets the findings of all, unless they cannot reach one another."""
+    probes: dict[str, Callable[[], Finding]] = {
+        "versions": _versions,
+        "device": partial(_device, ranks),
+        "bf16": partial(_bf16, ranks),
+        "DeepSpeed": _deepspeed,
+        "disk": partial(_disk, folder),
+        "locks": partial(_locks, folder),
+        "Slurm": _slurm,
+    }
+    own = {name: _attempt(probe) for name, probe in probes.items()}
+    if ranks.count == 1:
+        return _merged(
+            [own | {"all-reduce": ("ok", "not tried with one rank; start several with srun")}], [0], 1
+        )
+    os.environ.update(czlm_slurm.rendezvous())
+    try:
+        with group.join(ranks, TIMEOUT_MINUTES):
+            own["all-reduce"] = _all_reduce(ranks)
+            everyone = [own] * ranks.count
+            dist.all_gather_object(everyone, own)
+    except (RuntimeError, ValueError) as error:
+        return _merged([own | {"all-reduce": ("failed", _first_line(error))}], [ranks.rank], ranks.count)
+    return _merged(everyone, range(ranks.count), ranks.count)
+
+
+def _merged(findings: Sequence[dict[str, Finding]], ranks: Sequence[int], count: int) -> Diagnosis:
+    checks: dict[tuple[str, Finding], Check] = {}
+    for name in findings[0]:
+        for rank, found in zip(ranks, findings, strict=True):
+            level, detail = found[name]
+            check = Check(name=name, level=level, detail=detail, ranks=[])
+            checks.setdefault((name, found[name]), check).ranks.append(rank)
+    return Diagnosis(ranks=count, checks=list(checks.values()))
+
+
+def _attempt(probe: Callable[[], Finding]) -> Finding:
+    try:
+        return probe()
+    except Exception as error:  # A broken installation fails in any way, and that is the finding.
+        return "failed", _first_line(error)
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def _versions() -> Finding:
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    found = [f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES]
+    return "ok", ", ".join([f"Python {platform.python_version()}", *found])
+
+
+def _device(ranks: Ranks) -> Finding:
+    if not torch.cuda.is_available():
+        if os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
+            return "failed", "Slurm gave this job GPUs, but torch sees none. Install a build for this GPU."
+        return "warning", f"no GPU; training would use the CPU, with {torch.get_num_threads()} threads"
+    if ranks.local_rank >= torch.cuda.device_count():
+        return "failed", f"{socket.gethostname()} shows fewer GPUs than ranks. Ask with --gpus-per-node."
+    device = torch.cuda.get_device_properties(ranks.local_rank)
+    runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
+    return "ok", f"{device.name}, {device.total_memory / 2**30:.0f} GiB, {runtime}"
+
+
+def _bf16(ranks: Ranks) -> Finding:
+    if not torch.cuda.is_available():
+        return "ok", "not needed on a CPU"
+    with torch.cuda.device(ranks.local_rank):
+        if not torch.cuda.is_bf16_supported(including_emulation=False):
+            return "warning", "this GPU has none, so training runs in fp32"
+        ones = torch.ones(64, 64, dtype=torch.bfloat16, device="cuda")
+        return ("ok", "native") if (ones @ ones).eq(64).all() else ("failed", "a product came out wrong")
+
+
+def _deepspeed() -> Finding:
+    process.allow_deepspeed()
+    try:
+        importlib.import_module("deepspeed")
+    except Exception as error:  # Without a CUDA toolkit it raises an error of its own.
+        return "warning", f"cannot be imported, so use pretrain.engine=ddp ({_first_line(error)})"
+    return "ok", importlib.metadata.version("deepspeed")
+
+
+def _disk(folder: Path) -> Finding:
+    free = shutil.disk_usage(folder).free / 1e9
+    return "ok" if free >= LOW_DISK_GB else "warning", f"{free:,.0f} GB free in {folder}, quotas aside"
+
+
+def _locks(folder: Path) -> Finding:
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=".czlm-doctor-") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return "failed", "this file system has no flock, which a run folder needs. Choose another."
+    return "ok", "the folder is writable and has flock"
+
+
+def _slurm() -> Finding:
+    if not client.installed():
+        return "ok", "not installed; only `czlm submit` needs it"
+    try:
+        client.queue(["czlm-doctor"])
+    except czlm_slurm.SlurmError as error:
+        return "warning", f"gives no answer ({str(error).splitlines()[-1]})"
+    return "ok", client.version()
+
+
+def _all_reduce(ranks: Ranks) -> Finding:
+    on_gpu = torch.cuda.is_available()
+    device = torch.device("cuda", ranks.local_rank) if on_gpu else torch.device("cpu")
+    megabytes = 256 if on_gpu else 16
+    values = torch.full((megabytes * 250_000,), ranks.rank + 1.0, device=device)
+    dist.all_reduce(values)  # Also opens the connections, which should not be timed.
+    if not values.eq(ranks.count * (ranks.count + 1) / 2).all():
+        return "failed", "the sum came out wrong"
+    started = time.perf_counter()
+    for _ in range(ROUNDS):
+        dist.all_reduce(values)
+    values[0].item()  # Waits for the GPU.
+    seconds = torch.tensor((time.perf_counter() - started) / ROUNDS, device=device)
+    dist.all_reduce(seconds, op=dist.ReduceOp.MAX)
+    # As nccl-tests defines bus bandwidth, so that the figure compares with a link's rating.
+    bandwidth = megabytes / 1000 / seconds.item() * 2 * (ranks.count - 1) / ranks.count
+    return "ok", f"{ranks.count} ranks, {megabytes} MB: {bandwidth:.2f} GB/s bus bandwidth"

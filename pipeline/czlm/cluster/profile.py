@@ -1,0 +1,87 @@
+"""A cluster profile: what czlm_slurm needs, and what each stage asks for."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from czlm.errors import InputError
+from czlm.layers import CONFIGS, Layers
+from czlm.recipe import Recipe
+from czlm_slurm import Profile, Resources
+
+PREFIX = "cluster."
+
+
+class TrainingResources(Resources):
+    nodes: int = Field(default=1, ge=1)
+    """Nodes to train on. Each runs one rank per GPU, or one rank if it has none."""
+
+
+class Cluster(Profile):
+    required: tuple[Literal["account", "container"], ...] = ()
+    """Keys that a shared profile cannot know, and that each user must set."""
+    engine: Literal["auto", "ddp", "deepspeed"] = "auto"
+    """What `pretrain.engine: auto` means on this cluster."""
+    cpu: Resources = Field(default_factory=Resources)
+    """For every job that needs no GPU. A task of an array works on one unit per CPU."""
+    gpu: Resources = Field(default_factory=Resources)
+    """For pretraining and fine-tuning."""
+    corpus: Resources = Field(default_factory=Resources)
+    """Laid over `cpu` for the corpus."""
+    tokenizer: Resources = Field(default_factory=Resources)
+    """Laid over `cpu` for the tokenizer."""
+    tokens: Resources = Field(default_factory=Resources)
+    """Laid over `cpu` for the token shards."""
+    pretrain: TrainingResources = Field(default_factory=TrainingResources)
+    """Laid over `gpu` for pretraining."""
+    eval: Resources = Field(default_factory=Resources)
+    """Laid over `gpu` for fine-tuning."""
+    release: Resources = Field(default_factory=Resources)
+    """Laid over `cpu` for the release."""
+
+    def resources(self, stage: str, gpu: bool) -> Resources:
+        own: Resources = getattr(self, stage)
+        if gpu:
+            return own.over(self.gpu)
+        # What `eval` asks for is meant for fine-tuning, not for the light jobs around it.
+        return self.cpu if stage == "eval" else own.over(self.cpu)
+
+    def adapt(self, recipe: Recipe) -> Recipe:
+        if recipe.pretrain.engine != "auto":
+            return recipe
+        return recipe.model_copy(
+            update={"pretrain": recipe.pretrain.model_copy(update={"engine": self.engine})}
+        )
+
+
+def split_overrides(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those for the recipe, and those for the profile."""
+    return (
+        [override for override in overrides if not override.startswith(PREFIX)],
+        [override for override in overrides if override.startswith(PREFIX)],
+    )
+
+
+def load(name: str, overrides: Sequence[str] = ()) -> Cluster:
+    """Read a shipped profile or a file, with what it extends and cluster.KEY=VALUE overrides."""
+    layers = Layers(Cluster)
+    layers.add_file(name, CONFIGS / "clusters")
+    layers.add_overrides([_keep_text(override) for override in overrides], prefix=PREFIX)
+    cluster = layers.validate(Cluster)
+    for key in cluster.required:
+        if not getattr(cluster, key):
+            raise InputError(
+                f"The profile {name} needs your {key}. Add {PREFIX}{key}=... to the command, "
+                f"or set `{key}` in a profile of your own with `extends: {name}`."
+            )
+    return cluster
+
+
+def _keep_text(override: str) -> str:
+    """Quote a variable's value, which would otherwise be read as YAML: 007 as 7, `a #b` as `a`."""
+    key, equals, text = override.partition("=")
+    if equals and key.startswith(f"{PREFIX}env."):
+        return f"{key}={json.dumps(text, ensure_ascii=False)}"
+    return override

@@ -1,0 +1,114 @@
+"""Where a run stands: its stages, their jobs, and training. Needs neither Slurm nor the user's files."""
+
+import fcntl
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+import czlm_slurm
+from czlm.cluster import graph
+from czlm.files import Record
+from czlm.pipeline import Run
+from czlm.pretrain import records
+from czlm.runner import WORK
+from czlm.states import Kind, State, states
+from czlm_slurm import JobStatus
+
+StageState = Kind | Literal["pending", "running", "failed", "cancelled", "stopped"]
+
+
+class Training(BaseModel):
+    step: int
+    steps: int
+    loss: float
+    tokens_per_second: float
+    seconds_left: float | None
+    """Of training at the latest speed, without time in the queue."""
+    checkpoint: int | None
+
+
+class StageStatus(BaseModel):
+    name: str
+    state: StageState
+    reason: str = ""
+    log: Path | None = None
+    jobs: list[JobStatus] = []
+
+
+class RunStatus(Record):
+    folder: Path
+    stages: list[StageStatus]
+    training: Training | None
+    unanswered: str | None
+    """Why Slurm could not be asked about jobs that may be live."""
+
+
+def status_of(run: Run) -> RunStatus:
+    # Jobs before stages: a job that is seen to be done has then left its manifest.
+    survey = czlm_slurm.survey(run.folder / graph.JOBS)
+    stages = [
+        _stage(name, state, [job for job in survey.jobs if graph.stage_of(job.name) == name])
+        for name, state in states(run, inputs=False).items()
+    ]
+    under_way = any(stage.state in ("pending", "running") for stage in stages)
+    if not under_way:
+        _add_local_run(run.folder, stages)
+    return RunStatus(
+        folder=run.folder,
+        stages=stages,
+        training=_training(run.folder_of("pretrain")),
+        unanswered=survey.unanswered if under_way else None,
+    )
+
+
+def _stage(name: str, state: State, jobs: Sequence[JobStatus]) -> StageStatus:
+    # A failure is history once the stage has been finished or submitted again.
+    newest = None if state.finished else max((int(job.script.parent.name) for job in jobs), default=None)
+    jobs = [job for job in jobs if job.live or job.state == "done" or int(job.script.parent.name) == newest]
+    status = StageStatus(name=name, state=state.kind, reason=state.reason, jobs=jobs)
+    if not state.finished and (job := next((job for job in jobs if job.state != "done"), None)):
+        status.state = "running" if job.state == "stopping" else job.state
+        status.reason, status.log = job.cause, job.log
+    return status
+
+
+def _add_local_run(folder: Path, stages: Sequence[StageStatus]) -> None:
+    """What `czlm run` is doing with the first unfinished stage, or why it ended there."""
+    log = folder / "logs" / "run.log"
+    stage = next((stage for stage in stages if stage.state not in ("done", "reused")), None)
+    if stage is None or not log.exists():
+        return
+    if _locked(folder / WORK / "run.lock"):
+        stage.state, stage.reason, stage.log = "running", "", log
+    elif stage.log is None or stage.log.stat().st_mtime < log.stat().st_mtime:
+        last = log.read_text(encoding="utf-8", errors="replace").rstrip("\n").rpartition("\n")[2]
+        if error := re.fullmatch(r"\S+ \S+ ERROR (.*)", last):
+            stage.state, stage.reason, stage.log = "stopped", error[1], log
+
+
+def _locked(path: Path) -> bool:
+    """Opens for reading only, so that it works in a colleague's folder."""
+    try:
+        with path.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _training(folder: Path) -> Training | None:
+    line = records.latest_metrics(folder)
+    if line is None:
+        return None
+    step, steps, speed = int(line["step"]), int(line["steps"]), line["tokens_per_second"]
+    return Training(
+        step=step,
+        steps=steps,
+        loss=line["loss"],
+        tokens_per_second=speed,
+        seconds_left=(steps - step) * line["tokens"] / step / speed if step and speed else None,
+        checkpoint=max(records.checkpoint_steps(folder), default=None),
+    )

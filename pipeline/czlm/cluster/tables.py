@@ -1,0 +1,106 @@
+"""Submissions and statuses as the terminal shows them."""
+
+import shlex
+from pathlib import Path
+
+from rich.table import Table
+from rich.text import Text
+
+from czlm import console
+from czlm.cluster.status import RunStatus, StageStatus, Training
+from czlm.cluster.submit import Submitted
+from czlm_slurm import Job, JobStatus
+from czlm_slurm.chain import CHAIN_SCRIPT
+
+STYLES = {"done": "green", "reused": "green", "running": "cyan", "failed": "red", "stopped": "red"}
+
+
+def show_submitted(submitted: Submitted, out: Path) -> None:
+    new = submitted.new
+    if not new and not submitted.kept:
+        console.out.print("Nothing to queue: the run is up to date.")
+        return
+    table = Table("job", "id", "asks for", box=None, pad_edge=False)
+    for kept in submitted.kept:
+        table.add_row(kept.name, str(kept.id), f"already {kept.state}")
+    if new:
+        for job in new.jobs:
+            table.add_row(job.name, str(new.ids.get(job.name, "-")), _request(job))
+    console.out.print(table)
+    if new and not new.ids:
+        advice = (
+            f"Nothing was queued. To queue these scripts: bash {shlex.quote(str(new.folder / CHAIN_SCRIPT))}"
+        )
+    else:
+        advice = f"Follow it with: czlm status {shlex.quote(str(out))}"
+    console.out.print(advice, soft_wrap=True)
+
+
+def _request(job: Job) -> str:
+    wanted = job.resources
+    parts = [
+        job.array and _count(len(job.array), "task"),
+        job.nodes and _count(job.nodes, "node"),
+        wanted.gpus and _count(wanted.gpus, "GPU") + (" a node" if job.nodes else ""),
+        wanted.cpus and _count(wanted.cpus, "CPU") + (" a rank" if job.nodes else ""),
+        wanted.memory_gb and f"{wanted.memory_gb} GB",
+        wanted.hours and f"{wanted.hours:g} h",
+        wanted.partition and f"in {wanted.partition}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def show_status(status: RunStatus) -> None:
+    table = Table("stage", "state", "job", "", box=None, pad_edge=False)
+    for stage in status.stages:
+        table.add_row(stage.name, _state(stage.state), *_job_cells(stage))
+        if len(stage.jobs) > 1 and stage.state not in ("done", "reused"):
+            for job in stage.jobs:
+                table.add_row(f"  {job.name.partition('-')[2]}", _state(job.state), str(job.id), _detail(job))
+    console.out.print(table)
+    # Below the table, where a message or a path is neither cut nor wrapped.
+    lines = [_pace(status.training)] if status.training else []
+    for stage in status.stages:
+        if stage.state in ("failed", "stopped"):
+            lines.append(f"{stage.name} {stage.state}: {stage.reason}")
+        if stage.log:
+            lines.append(f"Log: {stage.log}")
+    if status.unanswered:
+        lines.append(f"Jobs are shown as they last recorded, since Slurm gave no answer: {status.unanswered}")
+    if lines:
+        console.out.print("\n" + "\n".join(lines), soft_wrap=True)
+
+
+def _state(state: str) -> Text:
+    return Text(state, style=STYLES.get(state, ""))
+
+
+def _job_cells(stage: StageStatus) -> tuple[str, str]:
+    match stage.jobs:
+        case [only]:
+            return str(only.id), _detail(only) if only.state == stage.state else stage.reason
+        case [first, *_, last]:
+            return f"{first.id}..{last.id}", stage.reason if stage.state in ("stale", "waiting") else ""
+    return "", "" if stage.state == "stopped" else stage.reason
+
+
+def _detail(job: JobStatus) -> str:
+    parts = [f"{count} {state}" for state, count in job.tasks.items()] if sum(job.tasks.values()) > 1 else []
+    parts += [_count(job.requeues, "requeue")] if job.requeues else []
+    parts += [job.cause] if job.cause and job.state != "failed" else []
+    return ", ".join(parts)
+
+
+def _pace(training: Training) -> str:
+    parts = [
+        f"Step {training.step:,} of {training.steps:,}",
+        f"loss {training.loss:.3f}",
+        f"{training.tokens_per_second:,.0f} tokens/s",
+        training.seconds_left and f"{console.duration(training.seconds_left)} left",
+        training.checkpoint and f"saved at {training.checkpoint:,}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from czlm import stop
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command("work", hidden=True)
+def work(
+    submission: Path,
+    stage: str,
+    pass_name: Annotated[str, typer.Argument(metavar="PASS")],
+    shares: Annotated[int, typer.Option(min=1, help="The number of tasks that divide the pass.")] = 1,
+    task: Annotated[int, typer.Option(min=0, envvar="SLURM_ARRAY_TASK_ID", help="Which share to do.")] = 0,
+    progress: Annotated[bool, typer.Option("--progress", help="Only print how much is saved.")] = False,
+) -> None:
+    """Do one job's part of a run. The scripts that `czlm submit` writes call this."""
+    if stage == "pretrain" and not progress:
+        stop.listen()  # Any other stage dies on a signal, and loses only the units under way.
+    from czlm.cluster.work import Assignment, reporting
+
+    assignment = Assignment(submission.absolute(), stage, pass_name, task, shares)
+    if progress:
+        print(assignment.progress())
+        return
+    with reporting():
+        assignment.do()
