@@ -18,17 +18,17 @@ def test_numbers_names_addresses_and_marked_phrases_are_not_free():
     assert free_words("viz www.idos.cz, jan@posta.cz, @jana, iPhone, covid-19 a „tak“") == ["viz", "a", "tak"]
 
 
-@pytest.mark.parametrize(
-    "word",
-    ["nula", "jeden", "jedné", "dvěma", "třech", "čtyřmi", "pěti", "devět", "deseti", "jedenáct", "čtrnácti", "dvacet", "pětadvacet", "třicátý", "padesáti", "sto", "stovky", "set", "tisíců", "milionu", "miliardy", "první", "druhého", "třetí", "pátém", "dvakrát", "půl", "procent"],
-)
-def test_a_number_in_words_is_not_free(word):
-    assert free_words(f"asi {word} lidí") == ["asi", "lidí"]
+def test_numbers_in_words_are_not_free():
+    numbers = """nula jeden jedné dvěma třech čtyřmi pěti devět deseti jedenáct čtrnácti dvacet pětadvacet
+    třicátý padesáti sto stovky set tisíců milionu miliardy první druhého třetí pátém dvakrát půl procent"""
+
+    assert free_words(f"asi {numbers} lidí") == ["asi", "lidí"]
 
 
-@pytest.mark.parametrize("word", ["stůl", "stojí", "jednání", "pátek", "obec", "třída", "setkání", "druh"])
-def test_a_word_that_only_begins_like_a_number_is_free(word):
-    assert free_words(word) == [word]
+def test_words_that_only_begin_like_numbers_are_free():
+    words = ["stůl", "stojí", "jednání", "pátek", "obec", "třída", "setkání", "druh"]
+
+    assert free_words(" ".join(words)) == words
 
 
 def test_at_the_full_rate_every_free_word_changes_and_nothing_else(pretrained):

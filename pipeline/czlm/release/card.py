@@ -85,7 +85,7 @@ def _as_text(value: object) -> object:
     """Names, labels and credits come from users: none may become a link, a tag or a table's edge."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", " ".join(value.split()))
+    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", re.sub(r"\s+", " ", value))
 
 
 def _metadata(

@@ -12,7 +12,7 @@ from pathlib import Path
 from czlm.errors import Failure
 from czlm.pretrain.records import Probes
 from czlm.release import inspector
-from czlm.release.contents import Item
+from czlm.release.contents import Item, Tuning
 from czlm.release.layout import PIPELINES
 from czlm.release.leaks import leaks
 from czlm_tokenizer import PROBES, probe_ids
@@ -26,13 +26,12 @@ def expectation(folder: Path, item: Item, probes: Probes, tokenizer: Path) -> in
     for probe in probes.probes:
         pair = [probe.text] if probe.pair is None else [probe.text, probe.pair]
         texts.append(inspector.Probe(pair, probe.ids, None if item.tuning else probe.outputs[item.name]))
-    examples = item.tuning.examples()[:TEST_EXAMPLES] if item.tuning else []
     return inspector.Expectation(
         folder=str(folder.absolute()),
         pipeline=PIPELINES[item.kind],
         is_encoder=item.name == "model",
         probes=texts,
-        answers=[inspector.Answer(example.texts, example.predicted) for example in examples],
+        answers=_answers(item.tuning) if item.tuning else [],
         pooling=item.tuning.kept.pooling if item.tuning else None,
     )
 
@@ -55,3 +54,14 @@ def faults(
             raise Failure(f"The release gate's process ended with status {process.returncode}:\n{ending}")
         found = json.loads(verdict.read_bytes())
     return [own + leaks(Path(expected.folder)) for own, expected in zip(found, expectations, strict=True)]
+
+
+def _answers(tuning: Tuning) -> list[inspector.Answer]:
+    low, high = tuning.task.score_range or (0, 1)
+    answers = []
+    for example in tuning.examples()[:TEST_EXAMPLES]:
+        predicted = example.predicted
+        if tuning.kept.pooling and isinstance(predicted, float):
+            predicted = (predicted - low) / (high - low)
+        answers.append(inspector.Answer(example.texts, predicted))
+    return answers

@@ -32,7 +32,10 @@ class Probe:
 
 @dataclass(frozen=True)
 class Answer:
-    """What a task model said during evaluation: a label, a score, or a tag for each word."""
+    """What a task model said during evaluation: a label, a score, or a tag for each word.
+
+    A siamese model's score is given as a share of the task's range.
+    """
 
     texts: list[str]
     predicted: str | float | list[str]
@@ -141,7 +144,7 @@ def _answers(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]
 
 
 def _cosines(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
-    """Evaluation stretched the cosines to the task's scale, so the two must lie on one line."""
+    """Evaluation stretched the cosines over its training scores, so the two must lie on one line."""
     import numpy as np
 
     def vector(text: str) -> Any:
@@ -149,10 +152,15 @@ def _cosines(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]
         pooled = states[0] if expected.pooling == "cls" else states.mean(0)
         return (pooled / pooled.norm()).numpy()
 
+    def off_line(xs: Any, ys: Any) -> float:
+        line = np.stack([xs, np.ones(len(xs))], axis=1)
+        return float(np.abs(line @ np.linalg.lstsq(line, ys, rcond=None)[0] - ys).max())
+
     if expected.pooling and expected.answers:
         cosines = np.array([np.dot(*map(vector, answer.texts)) for answer in expected.answers])
-        line = np.array([(answer.predicted, 1.0) for answer in expected.answers])
-        if np.abs(line @ np.linalg.lstsq(line, cosines, rcond=None)[0] - cosines).max() > COSINE_TOLERANCE:
+        scores = np.array([answer.predicted for answer in expected.answers])
+        # Both ways, since a constant lies on a line with anything.
+        if max(off_line(cosines, scores), off_line(scores, cosines)) > COSINE_TOLERANCE:
             yield "its cosines are not those of the evaluation"
 
 

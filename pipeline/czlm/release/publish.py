@@ -95,10 +95,14 @@ def _commit(api: HfApi, upload: Upload) -> str:
     return str(url)
 
 
+def _answer_behind(error: BaseException | None) -> HfHubHTTPError | None:
+    if error is None or isinstance(error, HfHubHTTPError):
+        return error
+    return _answer_behind(error.__cause__)
+
+
 def _explained(error: BaseException, repo: str) -> Exception:
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, HfHubHTTPError):
-        cause = cause.__cause__
+    cause = _answer_behind(error)
     if cause is None or (status := cause.response.status_code) == 429 or status >= 500:
         reason = str(cause or error.__cause__ or error).strip().partition("\n")[0]
         return Failure(

@@ -167,7 +167,7 @@ def _timed(
     def answer(texts: list[str]) -> Any:
         match item.kind:
             case Kind.CLASSIFIER:
-                return labels[run(*texts)[1].argmax()]
+                return labels[int(run(*texts)[1].argmax())]
             case Kind.CROSS_ENCODER:
                 return run(*texts)[1].item()
             case Kind.SIAMESE:

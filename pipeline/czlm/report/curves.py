@@ -15,34 +15,24 @@ from czlm.report.runs import RunRecords
 
 MOST_POINTS = 300
 INK, RULE = "#5b6673", "#e4e8ec"
-
-
-@dataclass(frozen=True)
-class Curve:
-    key: str
-    """In `metrics.jsonl`; the same key after `heldout_` is drawn with it."""
-    title: str
-    note: str = ""
+TITLES = {
+    "mlm_loss": "Masked-word loss",
+    "rtd_loss": "Detection loss",
+    "rtd_auc": "Discriminator AUC",
+    "tokens_per_second": "Tokens a second",
+    "mlm_accuracy": "Masked-word accuracy",
+    "pair_loss": "Sentence-pair loss",
+    "replacement_rate": "Share of tokens replaced",
+    "grad_norm": "Gradient norm",
+    "lr": "Learning rate",
+}
+"""By key in `metrics.jsonl`. The same key after `heldout_` is drawn in the same chart."""
 
 
 @dataclass(frozen=True)
 class Chart:
-    curve: Curve
+    title: str
     svg: str
-
-
-CURVES = (
-    Curve(
-        "mlm_loss", "Masked-word loss", "Dashed: the unigram entropy, which a model that learns goes below."
-    ),
-    Curve("rtd_loss", "Detection loss"),
-    Curve("tokens_per_second", "Tokens a second"),
-    Curve("mlm_accuracy", "Masked-word accuracy"),
-    Curve("rtd_auc", "Discriminator AUC", "0.5 is chance."),
-    Curve("pair_loss", "Sentence-pair loss"),
-    Curve("grad_norm", "Gradient norm"),
-    Curve("lr", "Learning rate"),
-)
 
 
 def charts(runs: Sequence[RunRecords]) -> list[Chart]:
@@ -51,9 +41,9 @@ def charts(runs: Sequence[RunRecords]) -> list[Chart]:
     # Text stays text, in the page's font; the salt makes the page the same each time.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "czlm", "font.size": 9}):
         return [
-            Chart(curve, _draw(curve, runs, axis))
-            for curve in CURVES
-            if any(run.latest(key) is not None for run in runs for key in (curve.key, f"heldout_{curve.key}"))
+            Chart(title, _draw(key, runs, axis))
+            for key, title in TITLES.items()
+            if any(run.latest(name) is not None for run in runs for name in (key, f"heldout_{key}"))
         ]
 
 
@@ -65,24 +55,24 @@ def points(run: RunRecords, axis: str, key: str) -> tuple[list[float], list[floa
     return pairs[:, 0].tolist(), pairs[:, 1].tolist()
 
 
-def _draw(curve: Curve, runs: Sequence[RunRecords], axis: str) -> str:
-    figure = Figure(figsize=(3.9, 2.3))
-    axes = figure.add_axes((0.14, 0.19, 0.81, 0.77))
+def _draw(key: str, runs: Sequence[RunRecords], axis: str) -> str:
+    figure = Figure(figsize=(3.1, 2))
+    axes = figure.add_axes((0.16, 0.2, 0.78, 0.76))
     for number, run in enumerate(runs):
-        training, heldout = points(run, axis, curve.key), points(run, axis, f"heldout_{curve.key}")
+        training, heldout = points(run, axis, key), points(run, axis, f"heldout_{key}")
         alpha = 0.35 if heldout[0] else 1
         dot = "o" if len(training[0]) == 1 else ""
         axes.plot(*training, dot + "-", color=run.colour, linewidth=1.3, markersize=3, alpha=alpha)
         axes.plot(
             *heldout, "o-", color=run.colour, linewidth=1.6, markersize=3 if len(heldout[0]) < 40 else 0
         )
-        if curve.key == "mlm_loss" and run.summary:
-            axes.axhline(run.summary.unigram_entropy, color=INK, linewidth=0.8, linestyle=(0, (5, 4)))
+        if key == "mlm_loss" and run.unigram_loss:
+            axes.axhline(run.unigram_loss, color=INK, linewidth=0.8, linestyle=(0, (5, 4)))
         for line in run.restarts:
             place = line["resumed_from"] if axis == "step" else line["tokens"]
-            name = f"restart-{curve.key}-{number}-{line['resumed_from']:.0f}"
+            name = f"restart-{key}-{number}-{line['resumed_from']:.0f}"
             axes.axvline(place, color=run.colour, linewidth=1, linestyle=(0, (1, 2)), gid=name)
-    if curve.key in ("tokens_per_second", "lr"):
+    if key in ("tokens_per_second", "lr"):
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     _calm(axes, "step" if axis == "step" else "tokens seen")
 
@@ -100,8 +90,8 @@ def _calm(axes: Axes, label: str) -> None:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(RULE)
     axes.grid(axis="y", color=RULE, linewidth=0.7)
-    axes.tick_params(length=0, labelcolor=INK)
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    axes.tick_params(length=0, pad=5, labelcolor=INK)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     for side in (axes.xaxis, axes.yaxis):
         side.set_major_formatter(FuncFormatter(lambda value, _: short(value, digits=4)))

@@ -36,6 +36,11 @@ class RunRecords:
         return next((line[key] for line in reversed(self.metrics) if key in line), None)
 
     @property
+    def unigram_loss(self) -> float | None:
+        """What token frequencies alone lose on held-out text or, until that is measured, on training text."""
+        return self.latest("heldout_unigram_loss") or (self.summary.unigram_entropy if self.summary else None)
+
+    @property
     def restarts(self) -> list[Metrics]:
         """The first line after each."""
         return [line for line in self.metrics if "resumed_from" in line]

@@ -1,0 +1,28 @@
+import pytest
+
+from czlm.pretrain.records import PROBES, Probes
+from czlm.release import gate
+from czlm.release.contents import Contents
+
+
+@pytest.fixture(scope="session")
+def folders(demo_run):
+    return {stage: demo_run / stage for stage in ("corpus", "tokenizer", "pretrain", "eval")}
+
+
+@pytest.fixture(scope="session")
+def contents(folders):
+    return Contents.of(folders)
+
+
+@pytest.fixture(scope="session")
+def item_of(contents):
+    """The demo's model of a kind."""
+    return {item.kind: item for item in contents.items}.__getitem__
+
+
+@pytest.fixture(scope="session")
+def expect(folders):
+    """What the gate would ask of a folder that stands for one of the demo's models."""
+    probes = Probes.read(folders["pretrain"] / PROBES)
+    return lambda folder, item: gate.expectation(folder, item, probes, folders["tokenizer"])

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from czlm.errors import InputError
+from czlm.release import quantized
+from czlm.release.card import write_card
+from czlm.release.contents import Item
+from czlm.release.folders import assemble
+from czlm.release.layout import Kind
+from czlm.release.leaks import leaks
+from czlm.release.settings import ReleaseSettings
+from czlm.release.stage import ReleaseStage
+from tests.release.architectures import tagger
+from tests.release.test_cards import run_examples
+from tests.release.tiny import save_model
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+@pytest.fixture
+def export(demo_run, contents, tmp_path):
+    def run(item):
+        folder = tmp_path / "released"
+        assemble(item, item.source, folder)
+        report = quantized.export(folder, item, demo_run / "corpus")
+        write_card(folder, item, contents, ReleaseSettings(onnx=True), {}, report)
+        return folder, report
+
+    return run
+
+
+@pytest.mark.parametrize("kind", [Kind.CLASSIFIER, Kind.CROSS_ENCODER, Kind.SIAMESE])
+def test_int8_is_smaller_and_is_measured_on_the_evaluations_own_examples(export, item_of, kind):
+    folder, report = export(item_of(kind))
+
+    assert report.fp32.score == pytest.approx(item_of(kind).tuning.kept.run.test, abs=0.05)
+    assert report.int8.bytes == (folder / quantized.ONNX_FILE).stat().st_size < 0.4 * report.fp32.bytes
+    assert f"| {report.int8.score:.2f} |" in (folder / "README.md").read_text("utf-8")
+    assert leaks(folder) == []
+
+
+def test_the_cards_onnx_example_gives_nearly_the_stock_logits(export, item_of):
+    folder, _ = export(item_of(Kind.CLASSIFIER))
+    names = run_examples(folder)
+    inputs = {name: np.array([values]) for name, values in names["known"].items()}
+
+    with torch.no_grad():
+        logits = (
+            names["classify"].model(**{name: torch.tensor(array) for name, array in inputs.items()}).logits
+        )
+    np.testing.assert_allclose(names["session"].run(None, inputs)[0], logits, atol=0.1)
+
+
+def test_a_tagger_is_scored_word_by_word(export, demo_run, contents, tmp_path):
+    _, report = export(tagger(tmp_path, contents, demo_run / "tokenizer"))
+
+    assert report.fp32.score == 100
+
+
+def test_an_encoder_with_local_attention_is_compared_by_its_vectors(export, demo_run, tmp_path):
+    save_model(tmp_path / "source", "ModernBertForMaskedLM", demo_run / "tokenizer")
+    folder, report = export(Item("model", tmp_path / "source", Kind.MASKED))
+
+    assert 90 < report.int8.score < 100
+    (output,) = onnxruntime.InferenceSession(folder / quantized.ONNX_FILE).get_outputs()
+    assert output.name == "last_hidden_state"
+    assert output.shape[2] == transformers.AutoConfig.from_pretrained(folder).hidden_size
+
+
+def test_a_missing_library_shows_before_training(monkeypatch):
+    monkeypatch.setattr("czlm.release.stage.find_spec", lambda name: None)
+
+    with pytest.raises(InputError, match=r"pip install 'czlm\[onnx\]'"):
+        ReleaseStage(ReleaseSettings(onnx=True), {}).check()
