@@ -1,6 +1,7 @@
 """Tokenizers that others made: finding, downloading and taking them over."""
 
 import logging
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 from czlm_tokenizer.errors import InputError
-from czlm_tokenizer.folder import SpecialTokens
+from czlm_tokenizer.folder import FILES, SpecialTokens
 
 PATTERNS = (
     "config.json",
@@ -64,8 +65,12 @@ def fetch(name: str) -> Path:
     check_name(name)
     if is_path(name):
         return Path(name)
+    # The cache comes first: a compute node would wait for the network to time out.
+    with suppress(OSError):
+        cached = Path(snapshot_download(name, allow_patterns=list(PATTERNS), local_files_only=True))
+        if all((cached / file).exists() for file in FILES):
+            return cached
     try:
-        # Out of the Hub's reach, as on a compute node, this gives the cached copy.
         return Path(snapshot_download(name, allow_patterns=list(PATTERNS)))
     except OSError as error:
         raise InputError(
