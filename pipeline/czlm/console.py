@@ -49,6 +49,10 @@ def logging_to(path: Path) -> Iterator[None]:
         logging.getLogger(package).addHandler(handler)
     try:
         yield
+    except Exception as error:
+        # For the file alone, where `czlm status` finds it; the command prints its own message.
+        handler.handle(logging.makeLogRecord({"levelname": "ERROR", "msg": " ".join(str(error).split())}))
+        raise
     finally:
         for package in PACKAGES:
             logging.getLogger(package).removeHandler(handler)

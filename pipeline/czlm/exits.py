@@ -13,4 +13,5 @@ def status_of(error: BaseException) -> int | None:
     modules = [module for package in PACKAGES if (module := sys.modules.get(f"{package}.errors"))]
     if any(isinstance(error, module.InputError) for module in modules):
         return 2
-    return 1 if isinstance(error, Failure | Paused) else None
+    explained = (Failure, Paused, *(module.SlurmError for module in modules if hasattr(module, "SlurmError")))
+    return 1 if isinstance(error, explained) else None

@@ -98,7 +98,7 @@ def exclusive(folder: Path, name: str = "run") -> Iterator[None]:
     (folder / WORK).mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / WORK / f"{name}.lock")
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=2)  # `czlm status` holds it for a moment.
     except Timeout:
         raise InputError(
             f"Another czlm is at work in {folder}. Wait for it, or choose another --out."

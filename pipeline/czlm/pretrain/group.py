@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+import czlm_slurm
 from czlm import exits
 from czlm.errors import InputError
 from czlm.pretrain.launch import loopback_rendezvous
@@ -63,7 +64,9 @@ def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Grou
         yield Group(ranks, device)
         return
     before = os.environ.copy()
-    os.environ.update(ranks.environment() | (loopback_rendezvous() if ranks.count == 1 else {}))
+    os.environ.update(
+        ranks.environment() | (loopback_rendezvous() if ranks.count == 1 else czlm_slurm.rendezvous())
+    )
     if "MASTER_ADDR" not in os.environ or "MASTER_PORT" not in os.environ:
         raise InputError(f"{ranks.count} ranks need a place to meet. Export MASTER_ADDR and MASTER_PORT.")
     timeout = timedelta(minutes=minutes)

@@ -34,7 +34,8 @@ class Order:
         # One window more than the length needs, so that they cover it at any shift.
         self.windows = -(-(self.end - self.begin) // self.width) + (self.end - self.begin > self.width)
         weights = np.array([mix.get(name, 1.0) for name in store.sources])
-        self.draws = np.maximum(np.rint(self.windows * weights / weights.min()), 1).astype(np.int64)
+        # An epoch is one pass over the heaviest source, so that none repeats before it has been used up.
+        self.draws = np.maximum(np.rint(self.windows * weights / weights.max()), 1).astype(np.int64)
         self.epoch_rows = int(self.draws.sum())
 
     def pieces(self, rows: Ints) -> Pieces:

@@ -1,0 +1,28 @@
+# Real Czech text and tasks from $CZLM_DATA; docs/results.md says what that folder holds.
+corpus:
+  sources:  # Most of the text is law and old literature, so the newer prose weighs more.
+    - {name: eltec, path: $CZLM_DATA/pretrain/eltec.jsonl.zst, license: CC-BY-4.0}
+    - {name: laws, path: $CZLM_DATA/pretrain/laws.jsonl.zst, license: MIT}
+    - {name: verse, path: $CZLM_DATA/pretrain/verse.jsonl.zst, license: CC-BY-SA-4.0}
+    - {name: mkp_books, path: $CZLM_DATA/pretrain/mkp_books.jsonl.zst, weight: 2, license: public domain}
+    - {name: libreoffice_help, path: $CZLM_DATA/pretrain/libreoffice_help.jsonl.zst, license: MPL-2.0}
+    - {name: cesko_digital, path: $CZLM_DATA/pretrain/cesko_digital.jsonl.zst, weight: 4, license: MIT}
+    - {name: faktaoklimatu, path: $CZLM_DATA/pretrain/faktaoklimatu.jsonl.zst, weight: 4, license: CC-BY-4.0}
+    - {name: naucse_python, path: $CZLM_DATA/pretrain/naucse_python.jsonl.zst, license: CC-BY-SA-4.0}
+    - {name: parczech, path: $CZLM_DATA/pretrain/parczech.jsonl.zst, weight: 4, license: CC0-1.0}
+    - {name: python_cz_blog, path: $CZLM_DATA/pretrain/python_cz_blog.jsonl.zst, weight: 4, license: CC-BY-4.0}
+tokenizer: {vocab_size: 4096}
+model: {architecture: modernbert, size: tiny}
+pretrain:
+  flops: 3e13
+  seq_len: 64
+  batch_tokens: 2048
+  phases: [{start: 0.9, seq_len: 128}]
+  log_every: 50
+  heldout_every: 500
+  heldout_tokens: 65536
+eval:
+  tasks:
+    - {name: facebook, path: $CZLM_DATA/sentiment/facebook}
+    - {name: svob-headlines, path: $CZLM_DATA/sts/svob}
+    - {name: svob-images, path: $CZLM_DATA/sts/svob}
