@@ -49,7 +49,7 @@ def _close(task: Task, history: History, outcome: Outcome, cause: str) -> Outcom
         submission = Submission.load(task.submission)
         last.progress = _measure(next(job.progress for job in submission.jobs if job.name == task.job))
         if history.stalled > submission.max_requeues:
-            outcome, cause = "failed", f"gave up after {history.stalled} attempts without progress: {cause}"
+            outcome, cause = "failed", f"{cause} (no progress, and max_requeues is {submission.max_requeues})"
     last.outcome, last.cause = outcome, cause
     history.write(task.file("json"))
     print(f"== {outcome}" + (f": {cause}" if cause else ""))

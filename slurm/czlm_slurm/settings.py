@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 # The scripts set these, and finding, chaining and requeueing jobs rests on them.
 RESERVED_FLAGS = (
-    "array", "chdir", "dependency", "error", "job-name", "kill-on-invalid-dep",
+    "array", "chdir", "clusters", "dependency", "error", "job-name", "kill-on-invalid-dep",
     "no-kill", "no-requeue", "open-mode", "output", "signal", "wait", "wrap",
 )  # fmt: skip
 

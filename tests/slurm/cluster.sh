@@ -70,7 +70,6 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
-ReturnToService=2
 KillWait=20
 MinJobAge=3600
 GresTypes=gpu

@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -59,14 +58,6 @@ def until(condition, what, seconds=800, every=0.2):
         assert time.monotonic() < deadline, f"still waiting for {what}"
         time.sleep(every)
     return value
-
-
-def czlm(*arguments, status=0):
-    """Run the real command in a new process, and return all that it printed."""
-    command = [sys.executable, "-m", "czlm", *map(str, arguments)]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert done.returncode == status, done.stdout
-    return done.stdout
 
 
 def files_holding(folder, text):

@@ -1,7 +1,6 @@
 """czlm_slurm on a real Slurm, with small shell commands in place of stages."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -93,7 +92,7 @@ def test_requeues_are_bounded_unless_there_is_progress(tmp_path):
 
     jobs = ended(tmp_path)
     assert (jobs["stuck"].state, slurm_field(jobs["stuck"].id, "RestartCnt")) == ("failed", "1")
-    assert "2 attempts without progress" in jobs["stuck"].cause and "SIGKILL" in jobs["stuck"].cause
+    assert "max_requeues is 1" in jobs["stuck"].cause and "SIGKILL" in jobs["stuck"].cause
     assert jobs["stuck"].log.read_text().count("== attempt") == 2
     assert (jobs["advancing"].state, jobs["advancing"].requeues) == ("done", 2)
     assert jobs["array"].state == "done"
@@ -114,15 +113,22 @@ def test_a_lost_node_requeues_within_the_same_bound(tmp_path):
     assert not (submission.folder / "started-2").exists()
 
 
-def test_a_job_that_misses_its_warning_is_requeued_at_the_time_limit(tmp_path):
-    deaf = "trap '' USR1; [[ $SLURM_RESTART_COUNT ]] || { touch started; exec sleep 900; }"
-    submission = queue(tmp_path, shell("hung", deaf), shell("next", "true", after=("hung",)))
-    appears(submission.folder / "started")
-    slurm("scontrol", "update", f"JobId={submission.ids['hung']}", "EndTime=now+1")
+def test_the_time_limit_requeues_a_job_whether_or_not_it_heeds_the_warning(tmp_path):
+    def job(name, on_warning):
+        first_time = f"trap {on_warning} USR1; touch {name}; sleep 900 & wait"
+        return shell(name, f"[[ $SLURM_RESTART_COUNT ]] || {{ {first_time}; }}")
+
+    heeding, deaf = job("heeding", f'"{REPORT} paused warned; exit 0"'), job("deaf", "''")
+    submission = queue(tmp_path, heeding, deaf, shell("next", "true", after=("heeding", "deaf")))
+    # Moving the limits closer saves minutes of waiting. The warning is due 300 seconds before.
+    for name, seconds in ("heeding", 290), ("deaf", 1):
+        appears(submission.folder / name)
+        slurm("scontrol", "update", f"JobId={submission.ids[name]}", f"EndTime=now+{seconds}")
 
     jobs = ended(tmp_path)
-    assert (jobs["hung"].state, jobs["hung"].requeues, jobs["next"].state) == ("done", 1, "done")
-    assert "reached its time limit" in jobs["hung"].log.read_text()
+    assert [(job.state, job.requeues) for job in jobs.values()] == [("done", 1), ("done", 1), ("done", 0)]
+    assert "== requeued: warned" in jobs["heeding"].log.read_text()
+    assert "== requeued: it reached its time limit" in jobs["deaf"].log.read_text()
 
 
 def test_two_jobs_on_the_same_nodes_meet_at_ports_that_nobody_else_gets(tmp_path):
@@ -202,9 +208,9 @@ def test_nothing_stays_queued_if_slurm_refuses_a_later_job(tmp_path):
     assert all(job.state != "done" for job in ended(tmp_path).values())
 
 
-def test_the_variables_of_an_allocation_or_of_squeue_change_nothing(tmp_path, monkeypatch):
-    for name, value in {"SLURM_ARRAY_TASK_ID": "7", "SLURM_NTASKS": "5", "SQUEUE_PARTITION": "none"}.items():
-        monkeypatch.setitem(os.environ, name, value)
+def test_the_variables_of_an_allocation_or_a_login_shell_change_nothing(tmp_path, monkeypatch):
+    for name in "SLURM_ARRAY_TASK_ID", "SLURM_NTASKS", "SQUEUE_PARTITION", "SBATCH_JOB_NAME":
+        monkeypatch.setenv(name, "5")
     submission = queue(tmp_path, shell("a", "echo >>ran"))
     assert ended(tmp_path)["a"].state == "done"
     assert (submission.folder / "ran").read_text() == "\n"

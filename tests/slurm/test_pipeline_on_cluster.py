@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,8 @@ import czlm_slurm
 from czlm.cluster.status import status_of
 from czlm.pipeline import STAGES, open_run
 from czlm.pretrain.records import checkpoint_steps, read_metrics
-from tests.slurm.driving import AWKWARD, czlm, files_holding, slurm, slurm_field, until
+from tests.commands import CZLM, czlm
+from tests.slurm.driving import AWKWARD, files_holding, slurm, slurm_field, until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("cluster")]
 
@@ -23,7 +23,8 @@ HELD = "cluster.flags=[--hold]"
 
 
 def submit(folder, *arguments, recipe="demo", status=0):
-    return czlm("submit", recipe, "--out", folder, "--cluster", "local", *arguments, status=status)
+    done = czlm("submit", recipe, "--out", folder, "--cluster", "local", *arguments, status=status)
+    return done.stdout + done.stderr
 
 
 def jobs(folder):
@@ -57,7 +58,7 @@ def demo(clusters, tmp_path_factory):
 
 @pytest.mark.parametrize("cluster", ["linuxproc"], indirect=True)
 def test_the_demo_finishes_every_stage_with_deepspeed_on_both_nodes(demo):
-    assert stage_states(demo) == dict.fromkeys(STAGES, "done"), czlm("status", demo)
+    assert stage_states(demo) == dict.fromkeys(STAGES, "done"), czlm("status", demo).stdout
     summary = json.loads((demo / "pretrain/summary.json").read_text())
     assert (summary["engine"].startswith("deepspeed"), summary["ranks"]) == (True, 2)
     assert slurm_field(jobs(demo)["pretrain"].id, "NodeList") == "n[1-2]"
@@ -118,7 +119,7 @@ def calm(tmp_path_factory):
 def assert_same_training(victim, calm):
     for folder in victim.folder, calm:
         wait_for_end(folder)
-        assert stage_states(folder)["eval"] == "done", czlm("status", folder)
+        assert stage_states(folder)["eval"] == "done", czlm("status", folder).stdout
     assert jobs(calm)["pretrain"].requeues == 0
     assert weights(victim.folder) == weights(calm)
     ours, theirs = (list(read_metrics(folder / "pretrain")) for folder in (victim.folder, calm))
@@ -179,9 +180,9 @@ def test_a_failed_stage_cancels_those_after_it_and_status_says_why(tmp_path, dem
     failed, *later = jobs(run).values()
     assert slurm_field(failed.id, "RestartCnt") == "0"
     assert {slurm_field(job.id, "State") for job in later} == {"CANCELLED"}
-    with_slurm = czlm("status", run)
+    with_slurm = czlm("status", run).stdout
     monkeypatch.setenv("PATH", "")
-    assert czlm("status", run) == with_slurm
+    assert czlm("status", run).stdout == with_slurm
     assert list(stage_states(run).values()) == ["reused", "failed", *["cancelled"] * 4]
     assert f"tokenizer failed: {failed.cause}" in with_slurm and "borrowed" in failed.cause
     assert f"Log: {run}/logs/001-tokenizer.log" in with_slurm and failed.cause in failed.log.read_text()
@@ -200,7 +201,7 @@ def test_submitting_again_adds_what_is_missing_behind_the_live_jobs(tmp_path):
     assert sorted(set(map(int, slurm("squeue", "--noheader", "--format=%F").split()))) == list(after.values())
     assert slurm_field(after["pretrain"], "Dependency").startswith(f"afterok:{before['tokens-index']}(")
 
-    assert str(after["release"]) in czlm("cancel", tmp_path)
+    assert str(after["release"]) in czlm("cancel", tmp_path).stdout
     assert slurm("squeue", "--noheader") == ""
     assert stage_states(tmp_path) == dict.fromkeys(STAGES, "cancelled")
 
@@ -218,7 +219,7 @@ def test_a_restart_that_slurm_refuses_deletes_nothing(tmp_path, demo):
 
 
 def test_doctor_measures_an_all_reduce_across_the_nodes(tmp_path):
-    command = ["srun", "--nodes=2", sys.executable, "-m", "czlm", "doctor", "--json", tmp_path]
+    command = ["srun", "--nodes=2", *CZLM, "doctor", "--json", tmp_path]
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     checks = {check["name"]: check for check in found["checks"]}
     assert [checks[name]["level"] for name in ("versions", "DeepSpeed", "Slurm", "all-reduce")] == ["ok"] * 4

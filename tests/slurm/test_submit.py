@@ -17,7 +17,8 @@ from czlm.cluster.work import Assignment
 from czlm.errors import InputError
 from czlm.layers import CONFIGS
 from czlm.pipeline import Run, open_run
-from tests.slurm.driving import AWKWARD, czlm
+from tests.commands import refusal
+from tests.slurm.driving import AWKWARD
 
 
 @pytest.fixture(autouse=True)
@@ -45,17 +46,9 @@ def assignments(submission):
             yield Assignment(submission.folder, stage, name, task, max(job.array, default=0) + 1)
 
 
-@pytest.fixture(scope="module")
-def encoded(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("encoded") / "run"
-    overrides = ["corpus.workers=1", "tokens.workers=1", "tokens.units=6"]
-    runner.run_locally(Run(folder, recipe.load("demo", overrides)), "tokens")
-    return folder
-
-
 @pytest.fixture
-def run(encoded, tmp_path):
-    return shutil.copytree(encoded, tmp_path / "run")
+def run(demo_tokens, tmp_path):
+    return shutil.copytree(demo_tokens, tmp_path / "run")
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (CONFIGS / "clusters").glob("*.yaml")))
@@ -117,7 +110,7 @@ def test_a_finished_run_gets_no_jobs(run):
     assert dry_run(run, until="tokens") is None
 
 
-def test_only_tasks_with_work_left_are_queued_again_and_the_result_is_that_of_a_local_run(run, encoded):
+def test_only_tasks_with_work_left_are_queued_again_and_the_result_is_that_of_a_local_run(run, demo_tokens):
     shutil.rmtree(run / "tokens")
     plan, first, second, index = assignments(dry_run(run, until="tokens"))
     plan.do()
@@ -130,7 +123,7 @@ def test_only_tasks_with_work_left_are_queued_again_and_the_result_is_that_of_a_
         index.do()
     for assignment in assignments(again):
         assignment.do()
-    manifests = [json.loads((folder / "tokens/manifest.json").read_text()) for folder in (run, encoded)]
+    manifests = [json.loads((folder / "tokens/manifest.json").read_text()) for folder in (run, demo_tokens)]
     assert manifests[0]["digest"] == manifests[1]["digest"]
 
 
@@ -156,7 +149,7 @@ def test_wrong_input_leaves_no_folder(tmp_path, name, override):
 
 
 def test_submitting_without_slurm_says_what_to_do(tmp_path):
-    assert "use `czlm run`" in czlm("submit", "demo", "--out", tmp_path, "--cluster", "local", status=2)
+    assert "use `czlm run`" in refusal("submit", "demo", "--out", tmp_path, "--cluster", "local")
 
 
 def test_submit_and_status_import_no_heavy_library(tmp_path):

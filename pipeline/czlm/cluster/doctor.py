@@ -63,7 +63,6 @@ def examine(folder: Path, ranks: Ranks) -> Diagnosis:
         return _merged(
             [own | {"all-reduce": ("ok", "not tried with one rank; start several with srun")}], [0], 1
         )
-    os.environ.update(czlm_slurm.rendezvous())
     try:
         with group.join(ranks, TIMEOUT_MINUTES):
             own["all-reduce"] = _all_reduce(ranks)
