@@ -13,8 +13,6 @@ from czlm_eval.splits import Split
 from czlm_eval.tasks import Task
 from czlm_eval.units import Outcome, Unit
 
-INVERSE_PENALTIES = (1, 10, 100)
-
 
 def run_baseline(task: Task, unit: Unit) -> Outcome:
     split = task.splits[unit.fold]
@@ -22,7 +20,7 @@ def run_baseline(task: Task, unit: Unit) -> Outcome:
         return Outcome(fold=unit.fold, predicted=_majority(task.pick(split.train), task.pick(split.test)))
     if task.settings.kind == "sts":
         return Outcome(fold=unit.fold, predicted=_tfidf_cosine(task, split))
-    dev, predicted = _tfidf_regression(task, split)
+    dev, predicted = _tfidf_classifier(task, split)
     return Outcome(fold=unit.fold, dev_scores=(dev,), predicted=predicted)
 
 
@@ -47,11 +45,9 @@ def _tfidf_cosine(task: Task, split: Split) -> list[Answer]:
     return [float(cosine) for cosine in np.ravel(first.multiply(second).sum(axis=1))]
 
 
-def _tfidf_regression(task: Task, split: Split) -> tuple[float, list[Answer]]:
-    """Logistic regression with balanced classes, its penalty chosen on development data."""
+def _tfidf_classifier(task: Task, split: Split) -> tuple[float, list[Answer]]:
+    """A linear model, its penalty chosen on development data."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.pipeline import make_union
 
     tagging = task.settings.kind == "tagging"
@@ -70,22 +66,29 @@ def _tfidf_regression(task: Task, split: Split) -> tuple[float, list[Answer]]:
     train, dev, test = task.pick(split.train), task.pick(split.dev), task.pick(split.test)
     features, dev_features = vectorizer.fit_transform(documents(train)), vectorizer.transform(documents(dev))
     trials = []
-    for inverse_penalty in INVERSE_PENALTIES:
-        regression = LogisticRegression(
-            C=inverse_penalty,
-            class_weight=None if tagging else "balanced",
-            solver="liblinear",
-            dual=True,
-            tol=0.01,
-            max_iter=10_000,
-            random_state=0,
-        )
-        model = OneVsRestClassifier(regression).fit(features, _labels(train))
+    for model in _linear_models(tagging):
+        model.fit(features, _labels(train))
         trials.append(
             (metrics.score(task.metric, task.answers(split.dev), answers(model, dev_features, dev)), model)
         )
     score, model = max(trials, key=lambda trial: trial[0])
     return score, answers(model, vectorizer.transform(documents(test)), test)
+
+
+def _linear_models(tagging: bool) -> list[Any]:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.svm import LinearSVC
+
+    solver = {"dual": True, "max_iter": 10_000, "random_state": 0}
+    if tagging:  # Logistic regression takes minutes over a corpus's worth of words.
+        return [LinearSVC(C=cost, tol=0.1, **solver) for cost in (0.3, 1, 3)]
+    return [
+        OneVsRestClassifier(
+            LogisticRegression(C=cost, class_weight="balanced", solver="liblinear", tol=0.01, **solver)
+        )
+        for cost in (1, 10, 100)
+    ]
 
 
 def _character_grams() -> Any:

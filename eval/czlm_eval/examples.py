@@ -34,7 +34,8 @@ class Reading:
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    # Czech word processors put a no-break space after each one-letter preposition.
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
 
 def words_of(text: str) -> list[str]:

@@ -31,7 +31,8 @@ def read(path: Path, task: TaskSettings) -> Reading:
         case _:
             reading = read_table(files[0], task)
     if not reading.examples:
-        raise InputError(f"{path} holds no examples. Check the path of task {task.name}.")
+        reasons = "".join(f" ({count} rows left out for {why})" for why, count in reading.left_out.items())
+        raise InputError(f"{path} holds no examples{reasons}. Check the file of task {task.name}.")
     return reading
 
 

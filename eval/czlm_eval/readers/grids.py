@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -23,7 +24,7 @@ class Row:
     place: str
     cells: list[str]
     lines: tuple[list[str], ...] = ()
-    """For a row that spans lines, the cells that each line would have without quoting."""
+    """For a row that spans lines, the cells that its first and last would have without quoting."""
     spoilt: frozenset[int] = frozenset()
     """Cells that hold neither text nor a number: a date, an error, a list."""
 
@@ -82,17 +83,20 @@ def _find_header(path: Path, lines: list[str], task: TaskSettings) -> tuple[int,
 
 def _quoted_rows(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(2**31 - 1)
+    marks = accumulate(line.count('"') for line in lines[start:])
+    # Outside a quoted field, spaces at the end of a line are stray, and after a quotation mark an error.
     source = (
-        line.rstrip(" ") + "\n" if line.rstrip(" ").endswith('"') else line + "\n" for line in lines[start:]
+        (line if count % 2 else line.rstrip(" ")) + "\n"
+        for line, count in zip(lines[start:], marks, strict=True)
     )
     reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
     first = start
     try:
         for cells in reader:
-            spanned = lines[first : start + reader.line_num]
-            split = tuple(line.split(delimiter) for line in spanned) if len(spanned) > 1 else ()
+            last = start + reader.line_num - 1
+            split = (lines[first].split(delimiter), lines[last].split(delimiter)) if last > first else ()
             yield Row(f"{path}, line {first + 1}", cells, split)
-            first = start + reader.line_num
+            first = last + 1
     except csv.Error as error:
         raise InputError(
             f"{path}, line {first + 1}: a field opens with a quotation mark but does not end with one. "

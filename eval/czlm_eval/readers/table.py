@@ -47,13 +47,13 @@ def _check_cells(row: Row, width: int, used: list[int]) -> None:
 
 def _refuse_joined_rows(rows: list[Row], from_end: int, task: TaskSettings) -> None:
     """Two stray quotation marks turn the rows between them into one field of valid CSV."""
-    answers = {row.cells[from_end].strip() for row in rows if not row.lines}
+    answers = {row.cells[from_end].strip() for row in rows if len(row.cells) >= -from_end}
     for row in rows:
         if not row.lines or any(len(cells) < max(2, -from_end) for cells in row.lines):
             continue
         ends = [cells[from_end].strip() for cells in row.lines]
         if all(end in answers or (task.kind == "sts" and number(end) is not None) for end in ends):
             raise InputError(
-                f"{row.place} opens a quotation that runs over {len(row.lines)} lines, each of which looks "
-                "like a row. Set `quoted: false` if they are rows, or `quoted: true` if they are one text."
+                f"{row.place} opens a quotation that runs over several lines, which look like rows. "
+                "Set `quoted: false` if they are rows, or `quoted: true` if they are one text."
             )

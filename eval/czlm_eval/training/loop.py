@@ -45,6 +45,10 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def uses_bf16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def fit(
     network: Network, lessons: Lessons, training: Training, dev_score: Callable[[], float]
 ) -> list[float]:
@@ -144,7 +148,6 @@ def parameter_groups(network: nn.Module, training: Training) -> list[dict[str, A
 
 
 def _forward(network: Network, items: Sequence[Item], device: torch.device) -> Tensor:
-    bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device)):
         outputs: Tensor = network(batches.collate(items, network.pad_id, device))
     return outputs

@@ -72,7 +72,7 @@ class UsedRows(nn.Module):
     """The rows of an embedding table that a task's texts use.
 
     The other rows get no gradient and no decay, so leaving them out changes nothing. It spares Adam
-    most of its work: Facebook's posts use a fifteenth of the 92 million entries in mBERT's table.
+    most of its work: Facebook's posts use 7,812 of the 119,547 rows in mBERT's table.
     """
 
     row_of: Tensor
@@ -140,7 +140,9 @@ class StockNetwork(nn.Module):
         table.weight[rows.used] = rows.weight
         model.set_input_embeddings(table)
         if self.method == "cross-encoder":
-            last = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
+            (last,) = (
+                each for each in model.modules() if isinstance(each, nn.Linear) and each.out_features == 1
+            )
             last.weight.mul_(scale)
             last.bias.mul_(scale).add_(shift)
             model.config.problem_type = "regression"

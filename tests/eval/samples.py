@@ -1,0 +1,144 @@
+"""Tiny tasks that a tiny model learns in a second, and tiny models of each family."""
+
+import json
+import random
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from czlm_eval import EvalSettings, TaskSettings
+from czlm_eval.tasks import load_task
+
+MOODS = {"negative": "hrozný", "neutral": "obyčejný", "positive": "skvělý"}
+FILLERS = [
+    "film",
+    "herec",
+    "děj",
+    "konec",
+    "zvuk",
+    "obraz",
+    "večer",
+    "kino",
+    "sál",
+    "lístek",
+    "román",
+    "scénář",
+]
+NAMES = {"P": ["Jan Novák", "Eva"], "O": ["Škoda Auto", "Tatra"]}
+UNUSED = "žirafa běží přes údolí"
+
+
+def reviews(count=90):
+    draw = random.Random(0)
+    labels = [list(MOODS)[index % 3] for index in range(count)]
+    return [(" ".join([MOODS[label], *draw.sample(FILLERS, draw.randint(3, 7))]), label) for label in labels]
+
+
+def pairs(count=80):
+    """The score is how many of four words the two texts share, plus one."""
+    draw = random.Random(0)
+    rows = []
+    for index in range(count):
+        words, shared = draw.sample(FILLERS, 8), index % 5
+        rows.append((" ".join(words[:4]), " ".join(words[:shared] + words[4 + shared :]), shared + 1))
+    return rows
+
+
+def tagged(count=60, fillers=3):
+    draw = random.Random(0)
+    sentences = []
+    for _ in range(count):
+        kind = draw.choice(list(NAMES))
+        name = [
+            f"{word} {'I' if n else 'B'}-{kind}" for n, word in enumerate(draw.choice(NAMES[kind]).split())
+        ]
+        words = [f"{word} O" for word in draw.choices(FILLERS, k=fillers)]
+        cut = draw.randint(0, fillers)
+        sentences.append("\n".join(words[:cut] + name + words[cut:]))
+    return "\n\n".join(sentences) + "\n"
+
+
+def write_tsv(path, header, rows):
+    path.write_text("".join("\t".join(map(str, row)) + "\n" for row in [header, *rows]), encoding="utf-8")
+    return path
+
+
+def review_task(folder, rows=None, **keys):
+    path = write_tsv(folder / "reviews.tsv", ["text", "label"], rows or reviews())
+    return TaskSettings(**{"name": "reviews", "path": path} | keys)
+
+
+def pair_task(folder, rows=None, **keys):
+    path = write_tsv(folder / "pairs.tsv", ["sentence1", "sentence2", "score"], rows or pairs())
+    return TaskSettings(**{"name": "pairs", "kind": "sts", "path": path} | keys)
+
+
+def tag_task(folder, text=None, **keys):
+    (path := folder / "names.bio").write_text(text or tagged(), encoding="utf-8")
+    return TaskSettings(**{"name": "names", "kind": "tagging", "path": path} | keys)
+
+
+def quick(*tasks, **keys):
+    defaults = {"seeds": [1], "rates": [5e-3], "epochs": 1, "batch_size": 16, "baselines": []}
+    return EvalSettings(tasks=tasks, **defaults | keys)
+
+
+def rows_of(settings):
+    return [(*example.texts, example.answer) for example in load_task(settings).examples]
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def write_model(folder, family="bert", seed=0):
+    import torch
+    import transformers
+    from safetensors.torch import save_file
+
+    special = ["[UNK]", "[PAD]", "[CLS]", "[SEP]"]
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+    )
+    tokenizer.train_from_iterator([*FILLERS, *MOODS.values(), *NAMES["P"], *NAMES["O"], UNUSED], trainer)
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="[CLS] $A [SEP]",
+        pair="[CLS] $A [SEP] $B:1 [SEP]:1",
+        special_tokens=[("[CLS]", 2), ("[SEP]", 3)],
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    types = ["token_type_ids"] if family in ("bert", "electra", "albert") else []
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "pad_token": "[PAD]",
+            "model_input_names": ["input_ids", *types, "attention_mask"],
+        })
+    )  # fmt: skip
+    own = {
+        "electra": {"embedding_size": 16},
+        "albert": {"embedding_size": 16},
+        "modernbert": {"cls_token_id": 2, "sep_token_id": 3},
+        "xlm-roberta": {"type_vocab_size": 1},
+    }
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=tokenizer.get_vocab_size(),
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=32,
+        max_position_embeddings=48,
+        pad_token_id=1,
+        bos_token_id=2,
+        eos_token_id=3,
+        **own.get(family, {}),
+    )
+    torch.manual_seed(seed)
+    config.save_pretrained(folder)
+    weights = transformers.AutoModelForMaskedLM.from_config(config).state_dict()
+    save_file({name: value.clone() for name, value in weights.items()}, folder / "model.safetensors")
+    return folder
