@@ -6,7 +6,7 @@ of them is held out, and no clusters need to be built.
 
 import glob
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -64,7 +64,7 @@ def tables(workspace: Workspace, kind: Kind, units: range | list[int]) -> list[s
 
 
 def save(
-    connection: duckdb.DuckDBPyConnection, query: str, parameters: dict[str, object], path: Path
+    connection: duckdb.DuckDBPyConnection, query: str, parameters: Mapping[str, object], path: Path
 ) -> None:
     path.parent.mkdir(exist_ok=True)
     target = str(path).replace("'", "''")

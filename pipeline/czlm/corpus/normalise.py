@@ -9,6 +9,7 @@ import ftfy
 CZECH = "áčďéěíňóřšťúůýžÁČĎÉĚÍŇÓŘŠŤÚŮÝŽ"
 TYPOGRAPHY = "„“‚‘’–—…"
 UNUSUAL = re.compile(f"[^ -~{CZECH}]")
+TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 LINE_BREAKS = "\r\v\f\x85\u2028\u2029"
 LIGATURES = "ﬀﬁﬂﬃﬄﬅﬆ"
 JOINER, OBJECT = "\u200d", "\ufffc"
@@ -54,6 +55,8 @@ def tidy(text: str) -> str:
     # isprintable is false for just the kinds of character in question, and five times faster than a regex.
     unusual = set().union(*(UNUSUAL.findall(line) for line in text.split("\n") if not line.isprintable()))
     unusual.update(char for char in LIGATURES + OBJECT if char in text)
+    if "\x1b" in unusual:
+        text = TERMINAL_COLOUR.sub("", text)
     changes = {char: plain for char in unusual if (plain := _plain(char)) != char}
     for char, plain in changes.items():
         text = text.replace(char, plain)

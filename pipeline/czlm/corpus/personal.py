@@ -11,9 +11,9 @@ EMAIL, PHONE, BIRTH_NUMBER, ACCOUNT = "[e-mail]", "[telefon]", "[rodné číslo]
 AS_ZEROS = bytes.maketrans(b"123456789 /-", b"0" * 12)
 ADDRESS = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}\b")
 NUMBER = re.compile(
-    r"""(?<![\w/+-])(?<!\d[ .,])(?:
+    r"""(?<![\w/+-])(?:(?<!\d[ .,])|(?=[+(]))(?:
         (?P<iban>[A-Z]{2}\d\d(?:\ ?\d{4}){4,5})
-      | (?P<international>(?:\+\d{1,3}|0042[01]|\(\+?42[01]\))[ -]?(?:\d[ -]?){8,10}?\d(?<![ -]\d))
+      | (?P<international>(?:\+\d{1,3}|(?:00)?42[01]|\(\+?42[01]\))[ -]?(?:\d[ -]?){8,10}?\d(?<![ -]\d))
       | (?P<slashed>(?:\d{1,6}-)?(?P<left>\d{5,10})\ ?/\ ?(?P<right>\d{3,4}))
       | (?P<bare>\d{9,10}|\d{6}\ \d{4}|\d{3}[ -]\d{3}[ -]\d{3}|\d{3}(?:\ \d\d){3})
     )(?![\w/]|[ .,-]\d)""",
@@ -21,15 +21,15 @@ NUMBER = re.compile(
 )
 CONTEXT_CHARS = 40
 PHONE_CUE = re.compile(
-    r"\b(?:tel\b|telef|mob\b|mobil|fax|gsm|sms|(?:za)?vol[aáe]|(?:info)?lin[kc]|kontakt)", re.I
+    r"\b(?:tel\b|telef|mob\b|mobil|fax|gsm|sms|(?:za)?vol(?:ej|at|án)|(?:info)?lin[kc]|kontakt)", re.I
 )
 BIRTH_CUE = re.compile(r"\b(?:r\. ?č\.|rč\b|rodn\w+ č)", re.I)
 ACCOUNT_CUE = re.compile(r"\b(?:účet\b|účt[uěy]\b|účtem|č\. ?ú\.|bankovní)", re.I)
 FILE_CUE = re.compile(r"\b(?:č\. ?j|čj|zn|ičo?|dič|isbn|ean|vs|symbol\w*)[.: ]*$", re.I)
-AMOUNT_BEFORE = re.compile(r"(?:\b(?:částk\w+|výši|celkem|cen[auy]|kčs?|czk|eur|usd)|[€$=|])[: ]*$", re.I)
+AMOUNT_BEFORE = re.compile(r"(?:\b(?:částk\w+|výši|celkem|cen[auy]|kčs?|czk|eur|usd)|[€$=])[: ]*$", re.I)
 AMOUNT_AFTER = re.compile(
-    r",[-–]| ?(?:[€$%|]|(?:kčs?|korun|czk|eur|usd|dolar|tis|mil|obyvatel|lidí|osob|kus|tun|litr|bajt)"
-    r"|(?:ks|t|kg|k?m[23²³]?|ha|[kmg]wh?)\b)",
+    r",[-–]| ?(?:[€$%]|korun|dolar|tis[.í]|mil(?:\.|i[oóa]n)|obyvatel|kus[ůy]|litr|bajt"
+    r"|(?:kčs?|czk|eura?|usd|lidí|osob|tun|ks|kg|km|m[23²³]|ha|[kmg]wh?)\b)",
     re.I,
 )
 MOBILE = re.compile(r"60[1-8]|7[02379]")
@@ -59,10 +59,12 @@ def _placeholder(match: re.Match[str]) -> str | None:
     before = match.string[max(0, match.start() - CONTEXT_CHARS) : match.start()]
     if match["iban"]:
         return ACCOUNT if match[0].startswith(("CZ", "SK", "AT", "DE")) else None
+    if match[0].lstrip("(").startswith(("+42", "0042")) and match["international"]:
+        return PHONE
     if FILE_CUE.search(before) or AMOUNT_AFTER.match(match.string, match.end()):
         return None
     if match["international"]:
-        return PHONE if "420" in digits[:5] or not digits.endswith("000") else None
+        return None if digits.endswith("000") or AMOUNT_BEFORE.search(before) else PHONE
     if match["slashed"]:
         if len(match["left"]) == 6 and _is_birth_number(digits, before, slashed=True):
             return BIRTH_NUMBER

@@ -113,8 +113,13 @@ def _walk(path: Path) -> Iterator[Path]:
         return
     hidden = re.compile(r"\.|__MACOSX$").match
     for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not hidden(name)]
+        # A run folder may lie among its own sources.
+        folders[:] = [name for name in folders if not hidden(name) and not _is_run(Path(folder, name))]
         yield from (Path(folder, name) for name in names if not hidden(name))
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "recipe.yaml").is_file() and (folder / "logs").is_dir()
 
 
 def content_digest(listing: Listing) -> str | None:

@@ -5,18 +5,19 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from czlm.corpus.bench import accuracy, speed
+from czlm.corpus.bench import accuracy
 from czlm.corpus.bench.sample import Bench, take_sample
+from czlm.corpus.bench.speed import Comparison, Scaling, Speed, against_datatrove, of_preset, scaling
 from czlm.corpus.stage import CorpusStage
 
 
 class Results(BaseModel):
-    speed: dict[str, speed.Speed]
+    speed: dict[str, Speed]
     """By preset."""
     duplicates: accuracy.Duplicates
     languages: dict[str, accuracy.Kept] | None
-    datatrove: speed.Comparison | None
-    scaling: speed.Scaling | None
+    datatrove: Comparison | None
+    scaling: Scaling | None
 
 
 def measure(stage: CorpusStage, langid: Path | None, datatrove: Path | None, scale: bool) -> Results:
@@ -25,11 +26,11 @@ def measure(stage: CorpusStage, langid: Path | None, datatrove: Path | None, sca
     with tempfile.TemporaryDirectory(prefix="czlm-bench-") as folder:
         bench = Bench(take_sample(stage.settings, Path(folder)), dict(stage.eval_texts()), Path(folder))
         return Results(
-            datatrove=speed.against_datatrove(bench, datatrove) if datatrove else None,
-            speed={preset: speed.of_preset(bench, preset) for preset in ("web", "prose")},
+            datatrove=against_datatrove(bench, datatrove) if datatrove else None,
+            speed={preset: of_preset(bench, preset) for preset in ("web", "prose")},
             duplicates=accuracy.planted_duplicates(bench),
             languages=accuracy.languages(bench, langid) if langid else None,
-            scaling=speed.scaling(bench) if scale else None,
+            scaling=scaling(bench) if scale else None,
         )
 
 
@@ -39,7 +40,7 @@ def rows(results: Results) -> list[tuple[str, str]]:
         table.append(
             (
                 f"filters: {preset}",
-                f"{run.mb_per_cpu_second:.1f} MB per CPU-second on {run.mb:.0f} MB, peak {run.peak_mb:.0f} MB",
+                f"{run.mb_per_cpu_second:.1f} MB per CPU-s on {run.mb:.0f} MB, peak {run.peak_mb:.0f} MB",
             )
         )
         table += [(f"  {name}", f"{share:.1%} of the bytes kept") for name, share in run.kept.items()]
@@ -51,9 +52,7 @@ def rows(results: Results) -> list[tuple[str, str]]:
     for name, kept in (results.languages or {}).items():
         table.append((name, f"{kept.kept} of {kept.documents} documents kept"))
     if peer := results.datatrove:
-        seconds = (
-            f"{peer.datatrove_seconds:.1f} against {peer.czlm_seconds:.2f} CPU-seconds on {peer.mb:.1f} MB"
-        )
+        seconds = f"{peer.datatrove_seconds:.1f} against {peer.czlm_seconds:.2f} CPU-s on {peer.mb:.1f} MB"
         table.append((f"datatrove {peer.version}", f"{peer.speedup:.0f} times slower: {seconds}"))
     else:
         table.append(("datatrove", "not run: needs --datatrove"))

@@ -93,7 +93,7 @@ def against_datatrove(bench: Bench, python: Path) -> Comparison:
     first = bench.source("warm-up", [*texts[:20], "A document that is not in Czech."], "none")
     timed = bench.source("timed", texts)
     script = Path(__file__).with_name("datatrove_peer.py")
-    command = [python, "-I", script, str(first.path), str(timed.path), json.dumps(PRESETS["web"])]
+    command = [str(python), "-I", str(script), str(first.path), str(timed.path), json.dumps(PRESETS["web"])]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:

@@ -10,13 +10,15 @@ from czlm.errors import InputError
 
 def read(reading: Reading, part: int = 0, parts: int = 1) -> Iterator[Entry]:
     """Stops at the first bad record that the source does not allow. Only Parquet is read in parts."""
-    bad_records = 0
+    bad_records, entry = 0, None
     for entry in _entries(reading, part, parts):
         if entry.left_out == BAD_RECORD:
             bad_records += 1
             if bad_records > reading.source.max_bad_records:
                 raise too_many_bad_records(reading.source, f"{reading.file.path}, {entry.where}", entry.text)
         yield entry
+    if entry is None and parts == 1:
+        yield Entry("line 1", "", left_out="empty file")
 
 
 def too_many_bad_records(source: Source, place: str, problem: str) -> InputError:

@@ -14,9 +14,9 @@ from czlm.corpus.settings import Source
 from czlm.corpus.sources import File
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 BAD_RECORD = "bad record"
 DAMAGE = EOFError, OSError, lzma.LZMAError, zlib.error, zstd.ZstdError

@@ -6,12 +6,15 @@ from typing import Any
 from czlm.corpus.readers.entry import Entry
 
 UNREAD_TAGS = {"ref", "references", "table", "gallery", "math", "timeline", "imagemap", "syntaxhighlight"}
-# Files, categories and other languages' articles, in whatever language the wiki names them.
-NOT_A_LINK = re.compile(r"\s*(?:soubor|obrázek|kategorie|file|image|category|(?-i:[a-z-]{2,12}))\s*:", re.I)
+# Categories, other languages' articles, and media under any name of their namespace.
+NOT_A_LINK = re.compile(
+    r"\s*(?:(?:kategorie|category|soubor|file|(?-i:[a-z-]{2,12}))\s*:|[^:]+:.*\.(?:jpe?g|png|svg|gif)\s*$)",
+    re.I,
+)
 # Czech Wikipedia ends its articles with lists of sources and links under these headings.
 APPENDIX = re.compile(r"^==\s*(?:Odkazy|Reference|Literatura|Externí odkazy|Související články)\s*==", re.M)
-# Left where a template was, and switches such as __NOTOC__.
-DEBRIS = re.compile(r" ?\([ ,;]{0,20}\)|__[A-ZÁ-Ž]{3,30}__|'{2,}")
+# Brackets that held a template, switches such as __NOTOC__, bold and italics, and a table never closed.
+DEBRIS = re.compile(r" ?\([ ,;]{0,20}\)|__[A-ZÁ-Ž]{3,30}__|'{2,}|^(?:\{?\||!).*", re.M)
 
 
 def plain_text(entry: Entry) -> str:
@@ -41,7 +44,7 @@ def _shown(code: Any) -> str:
                 pieces.append(node.normalize())
             case nodes.Heading():
                 pieces.append(_shown(node.title))
-            case nodes.Wikilink() if not NOT_A_LINK.match(str(node.title)) and "thumb|" not in str(node.text):
+            case nodes.Wikilink() if not NOT_A_LINK.match(str(node.title)):
                 pieces.append(_shown(node.text or node.title))
             case nodes.ExternalLink() if node.title:
                 pieces.append(_shown(node.title))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from czlm.corpus.readers.entry import Entry, Reading, bad, damaged, missing_field
+from czlm.corpus.readers.entry import DAMAGE, Entry, Reading, bad, damaged, missing_field
 from czlm.corpus.settings import Source
 from czlm.errors import InputError
 
@@ -73,5 +73,5 @@ def read_parquet(reading: Reading, part: int, parts: int) -> Iterator[Entry]:
                         yield bad(
                             f"row {row}", "the text is not UTF-8, as Parquet requires. Export it again."
                         )
-    except (pa.ArrowException, OSError, EOFError) as error:
+    except (pa.ArrowException, *DAMAGE) as error:
         yield damaged(f"row {row + 1}", error)

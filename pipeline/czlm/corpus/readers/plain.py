@@ -66,10 +66,10 @@ def read_table(reading: Reading) -> Iterator[Entry]:
     tsv = reading.file.format == "tsv"
     # Czech spreadsheets save CSV with semicolons.
     headers = {mark: next(csv.reader([first], delimiter=mark)) for mark in ("\t" if tsv else ",;\t")}
-    headers = {mark: [name.strip() for name in names] for mark, names in headers.items()}
-    mark = max(headers, key=lambda mark: (source.text_field in headers[mark], len(headers[mark])))
+    mark = max(headers, key=lambda m: (_column(headers[m], source.text_field) is not None, len(headers[m])))
     names = headers[mark]
-    if source.text_field not in names:
+    text, id = _column(names, source.text_field), _column(names, source.id_field)
+    if text is None:
         raise InputError(f"{reading.file.path}, line {number}: {missing_field(source, names)}")
     quoted = source.quoted or not tsv or first.startswith('"')
     remedy = "Quote each field that holds the delimiter." if quoted else "If fields are quoted, set `quoted`."
@@ -83,8 +83,13 @@ def read_table(reading: Reading) -> Iterator[Entry]:
         if len(cells) < len(names) or any(cells[len(names) :]):
             yield bad(where, f"the row has {len(cells)} fields and the header has {len(names)}. {remedy}")
         else:
-            id = cells[names.index(source.id_field)].strip() if source.id_field in names else ""
-            yield Entry(where, cells[names.index(source.text_field)], id)
+            yield Entry(where, cells[text], "" if id is None else cells[id].strip())
+
+
+def _column(names: list[str], wanted: str) -> int | None:
+    """People type headers, so case and spaces count only where the exact name is there too."""
+    alike = (index for index, name in enumerate(names) if name.strip().casefold() == wanted.casefold())
+    return names.index(wanted) if wanted in names else next(alike, None)
 
 
 def _bare_rows(lines: Iterator[tuple[int, str | Entry]]) -> Iterator[tuple[str, list[str]] | Entry]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import Any
+from typing import IO, Any, cast
 from xml.parsers import expat
 
 from czlm.corpus.readers.entry import DAMAGE, Entry, Gatherer, Reading, bad, damaged
 from czlm.errors import InputError
 
 LIBRARIES = {"mediawiki": ["mwparserfromhell"], "warc": ["fastwarc", "resiliparse"], "html": ["resiliparse"]}
+RECORD_END = b"\r\n\r\n"
 
 
 def require_libraries(reading: Reading) -> None:
@@ -85,6 +86,20 @@ def read_mediawiki(reading: Reading) -> Iterator[Entry]:
     yield from dump.entries
 
 
+class _Ending:
+    """Passes a stream through and keeps its last bytes. FastWARC takes a record cut short for a whole one."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.tell = stream.tell
+        self.last = RECORD_END
+
+    def read(self, size: int = -1) -> bytes:
+        block = self._stream.read(size)
+        self.last = (self.last + block[-4:])[-4:]
+        return block
+
+
 def read_warc(reading: Reading) -> Iterator[Entry]:
     """The text records of a WET file and the HTML responses of a WARC file."""
     from fastwarc.warc import ArchiveIterator, WarcRecordType
@@ -92,9 +107,13 @@ def read_warc(reading: Reading) -> Iterator[Entry]:
     number = 0
     try:
         with reading.open() as stream:
-            for number, record in enumerate(ArchiveIterator(stream, parse_http=False), 1):
+            ending = _Ending(stream)
+            records = ArchiveIterator(cast(Any, ending), parse_http=False, stream_detect=False)
+            for number, record in enumerate(records, 1):
                 if record.record_type in (WarcRecordType.conversion, WarcRecordType.response):
                     yield _warc_entry(reading, f"record {number}", record)
+        if ending.last != RECORD_END:
+            yield damaged(f"record {max(number, 1)}", EOFError("it ends inside a record"))
     except (*DAMAGE, ValueError) as error:
         yield damaged(f"record {number + 1}", error)
 
@@ -113,16 +132,13 @@ def _warc_entry(reading: Reading, where: str, record: Any) -> Entry:
             return bad(where, f"the HTTP response cannot be read ({error}).")
         if len(body) > reading.limit:
             return reading.too_large(where)
-        encoding = record.http_charset or detect_encoding(body, from_html_meta=True)
+        encoding = record.http_charset or detect_encoding(body, from_html_meta=True) or "utf-8"
         return Entry(where, bytes_to_str(body, encoding), address, "html")
     if not record.headers.get("Content-Type", "text/plain").startswith("text/plain"):
         return Entry(where, address, left_out="not a web page")
     if record.content_length > reading.limit:
         return reading.too_large(where)
-    body = record.reader.read()
-    if len(body) < record.content_length:
-        return damaged(where, EOFError("the record is shorter than its header says"))
     try:
-        return Entry(where, body.decode(reading.source.encoding), address)
+        return Entry(where, record.reader.read().decode(reading.source.encoding), address)
     except UnicodeDecodeError:
         return reading.undecodable(where)

@@ -1,0 +1,78 @@
+"""Czech documents to order, and corpora built from them in this process."""
+
+import json
+import random
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from czlm.corpus.bench.sample import build as run_passes
+from czlm.corpus.plan import make_plan
+from czlm.corpus.readers import read
+from czlm.corpus.report import CorpusReport
+from czlm.corpus.settings import CorpusSettings
+from czlm.corpus.stage import CorpusStage
+
+SAMPLE = Path(__file__).parents[2] / "configs" / "sample" / "texts"
+
+
+@cache
+def vocabulary():
+    words = " ".join(file.read_text(encoding="utf-8") for file in sorted(SAMPLE.glob("*.txt"))).split()
+    return [word.lower() for word in words if word.isalpha()]
+
+
+def document(seed, lines=4, words=20):
+    """Czech words in a random order: it passes for Czech prose, and shares no passage with another."""
+    chance = random.Random(seed)
+    return "\n".join(" ".join(chance.choices(vocabulary(), k=words)).capitalize() + "." for _ in range(lines))
+
+
+def documents(count, first=0, **shape):
+    return [document(seed, **shape) for seed in range(first, first + count)]
+
+
+def jsonl(texts):
+    return "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def stage(*sources, tasks=None, **settings):
+    sources = [source if isinstance(source, dict) else {"path": source} for source in sources]
+    return CorpusStage(CorpusSettings(sources=sources, **settings), (tasks or {}).copy)
+
+
+def entries(path, limit_mb=16, **source):
+    plan = make_plan(CorpusSettings(sources=[{"path": path, **source}], max_record_mb=limit_mb))
+    return [entry for file in plan.listings[0].files for entry in read(plan.reading(0, file))]
+
+
+@dataclass
+class Corpus:
+    folder: Path
+
+    def rows(self, split="*"):
+        files = sorted(self.folder.glob(f"{split}/*.parquet"))
+        return [row for file in files for row in pq.ParquetFile(file).read().to_pylist()]
+
+    def texts(self, split="*", source=None):
+        return [row["text"] for row in self.rows(split) if source in (None, row["source"])]
+
+    @property
+    def report(self):
+        return CorpusReport.of(self.folder)
+
+    def dropped(self, source=0):
+        return {name: reason.documents for name, reason in self.report.sources[source].dropped.items()}
+
+
+def build(folder, *sources, **settings):
+    return Corpus(run_passes(stage(*sources, **settings), Path(tempfile.mkdtemp(dir=folder))).out)

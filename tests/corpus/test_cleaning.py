@@ -1,0 +1,209 @@
+import random
+import re
+import unicodedata
+from collections import Counter
+
+import ftfy.bad_codecs  # noqa: F401  (registers the "sloppy" code pages)
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from czlm.corpus.bench.accuracy import NTREX, near_copy, ntrex_documents, shingles, without_diacritics
+from czlm.corpus.language import identify
+from czlm.corpus.minhash import band_keys
+from czlm.corpus.normalise import normalise
+from czlm.corpus.personal import mask
+from czlm.corpus.quality import first_breach, repeated_ngram_chars, top_ngram
+from czlm.corpus.settings import Source
+from czlm.corpus.words import Words
+from tests.corpus.building import document, documents
+
+quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+PANGRAM = "Příliš žluťoučký kůň úpěl ďábelské ódy"
+messy = st.text(
+    st.sampled_from("aeu \n\r\t\xa0\xad\u200b\u200d\ufeff\u030c\u0301\u030a\x00ﬁ👩") | st.characters()
+)
+
+
+@quick
+@given(messy)
+def test_normal_text_is_nfc_with_plain_spaces_and_stays_as_it_is(text):
+    normal = normalise(text)
+    assert unicodedata.is_normalized("NFC", normal)
+    assert not re.search(r"[^\S \n]|\s\s|\A\s|\s\Z|[\x00-\x08\xad\u200b\ufeff]", normal)
+    assert normalise(normal) == normal
+
+
+@quick
+@given(messy)
+def test_the_way_a_text_was_saved_does_not_matter(text):
+    saved = "\ufeff" + unicodedata.normalize("NFD", text).replace("\n", "\r\n\r\n")
+    assert normalise(saved) == normalise(text)
+
+
+@pytest.mark.parametrize(
+    ("raw", "normal"),
+    [
+        ("v\xa0Pra\xadze\u200b  10\u202f000\u2028ﬁlm", "v Praze 10 000\nfilm"),
+        ("c\u200b\u030c a\u200db \ud83d", "č ab"),
+        ("\x1b[32mzelená\x1b[0m", "zelená"),
+        ("👩\u200d💻 m² „Ano…“ Łódź São Paulo PÄTA Søren", None),
+    ],
+)
+def test_odd_characters_go_and_meaningful_ones_stay(raw, normal):
+    assert normalise(raw) == (normal or raw)
+
+
+@pytest.mark.parametrize("code_page", ["sloppy-windows-1250", "sloppy-windows-1252", "iso-8859-2", "latin-1"])
+@pytest.mark.parametrize("text", [PANGRAM, "Už je večer.", "Škoda", "To je „můj“ dům – pěkný"])
+def test_utf8_read_as_a_code_page_is_repaired(text, code_page):
+    assert normalise(f"Čistý řádek\n{text.encode().decode(code_page)}") == f"Čistý řádek\n{text}"
+
+
+@pytest.mark.parametrize("code_page", ["sloppy-windows-1252", "latin-1"])
+def test_cp1250_read_as_a_western_code_page_is_repaired(code_page):
+    assert normalise(PANGRAM.encode("cp1250").decode(code_page)) == PANGRAM
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("Pište na jan.novák+x@firma.co.uk.", "Pište na [e-mail]."),
+        ("+420 602 123 456, 00420602123456 a (+420) 224 111 222.", "[telefon], [telefon] a [telefon]."),
+        ("+420602123456,+421 905 123 456", "[telefon],[telefon]"),
+        ("Tel.: 224 123 000, fax 224 12 34 56", "Tel.: [telefon], fax [telefon]"),
+        ("Jan Novák, 777123456 nebo 602 123 456", "Jan Novák, [telefon] nebo [telefon]"),
+        ("Kontakt: 777123456, 602123456", "Kontakt: [telefon], [telefon]"),
+        ("nar. 780123/3540, 736028/5163 a 7801233540", "nar. [rodné číslo], [rodné číslo] a [rodné číslo]"),
+        ("r. č. 855212/1234 a 450101/123", "r. č. [rodné číslo] a [rodné číslo]"),
+        ("+420 602 123 456 | 602 123 457 Milan | 420 224 111 222", "[telefon] | [telefon] Milan | [telefon]"),
+        ("Plaťte na 19-2000145399/0800.", "Plaťte na [číslo účtu]."),
+        ("Dary: 2000145399/2010", "Dary: [číslo účtu]"),
+        ("IBAN CZ65 0800 0000 1920 0014 5399.", "IBAN [číslo účtu]."),
+    ],
+)
+def test_personal_data_is_replaced(text, masked):
+    assert mask(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Dne 12. 3. 2021, 2021-03-12 a 12/03/2021 v 10:30, v letech 1914-1918.",
+        "zákon č. 353/2003 Sb., nařízení (ES) č. 1907/2006, č. j. 120315/2019, sp. zn. 123456/2020",
+        "Stálo to 602 123 456 Kč, 777 123 456,50 Kč, 725 431 212,- a 250 000 000 korun.",
+        "Schodek 1 602 123 456, částka 602 123 456, zisk 720 000 000, +150 000 000.",
+        "IČO 27082440, DIČ CZ699003841, ISBN 978-80-7203-123-4, PSČ 602 00, @novak",
+    ],
+)
+def test_dates_statutes_and_amounts_stay(text):
+    assert mask(text) == text
+
+
+@quick
+@given(st.text("abč1 ,.\n_😀", max_size=60))
+def test_words_are_the_runs_of_letters_and_digits(text):
+    words, expected = Words(text), re.findall(r"[^\W_]+", text)
+    assert [text[start:end] for start, end in zip(words.starts, words.ends, strict=True)] == expected
+    assert words.with_letter() == sum(not word.isdigit() for word in expected)
+
+
+def test_different_words_hash_differently_but_case_and_accents_do_not_count():
+    distinct = {
+        without_diacritics(word) for text in documents(100) for word in re.findall(r"\w+", text.lower())
+    }
+    assert len(set(Words(" ".join(distinct)).ngrams(1).tolist())) == len(distinct)
+    assert Words("Kůň ÚPĚL").ngrams(2) == Words("kun, upel").ngrams(2) != Words("úpěl kůň").ngrams(2)
+
+
+@quick
+@given(st.lists(st.sampled_from(["a", "bb", "cdef"]), max_size=40), st.integers(2, 6))
+def test_ngram_statistics_equal_plain_counting(tokens, n):
+    ngrams = [tuple(tokens[start : start + n]) for start in range(len(tokens) - n + 1)]
+    repeats = [start for start, ngram in enumerate(ngrams) if ngram in ngrams[:start]]
+    covered = {start + offset for start in repeats for offset in range(n)}
+    words, counts = Words(", ".join(tokens)), Counter(ngrams)
+    assert repeated_ngram_chars(words, n) == sum(len(tokens[position]) for position in covered)
+    top = {
+        (count, len(" ".join(ngram))) for ngram, count in counts.items() if count == max(counts.values()) > 1
+    }
+    assert top_ngram(words, n) in (top or {(0, 0)})
+
+
+GOOD = document(1, lines=6) + " Je v tom a na tom."
+
+
+def breach(text, **source):
+    found = first_breach(text, Words(text), Source(path="a", **source).rules())
+    return found and found.rule
+
+
+@pytest.mark.parametrize(
+    ("rule", "text"),
+    [
+        (None, GOOD),
+        (None, " , ".join(GOOD.split(" "))),
+        ("min_words", "Je to krátké a na nic."),
+        ("min_word_length", GOOD + " a" * 400),
+        ("max_word_length", GOOD + " " + "x" * 2000),
+        ("min_words_with_letter", GOOD + " ".join(map(str, range(1000, 1060)))),
+        ("max_duplicate_lines", GOOD + "\nDalší." * 5),
+        ("max_newlines_per_word", GOOD + "".join(f"\nbod{n}." for n in range(40))),
+        ("min_lines_with_punctuation", GOOD.replace(".", "")),
+        ("min_stop_words", " ".join(word for word in GOOD.split() if len(word) > 3) + "."),
+        ("max_top_ngram", GOOD + " levné půjčky" * 30),
+        ("max_repeated_ngrams", GOOD + " " + GOOD[:300]),
+    ],
+    ids=lambda value: str(value)[:26],
+)
+def test_each_web_rule_catches_its_kind_of_text(rule, text):
+    assert breach(text, filters="web") == rule
+    assert breach(text, filters="none") is None
+
+
+def test_a_threshold_replaces_the_presets():
+    assert (
+        breach("Je to krátké a na nic.", filters="web", thresholds={"min_words": 5, "min_word_length": 2})
+        is None
+    )
+    assert breach("Je to krátké a na nic.", filters="none", thresholds={"min_words": 7}) == "min_words"
+
+
+def test_minhash_finds_near_copies_and_no_unrelated_documents():
+    originals = documents(300, lines=10)
+    keys = [set(band_keys(Words(text)).tolist()) for text in originals]
+    assert len(set().union(*keys)) == 14 * len(originals)
+    copies = {n: copy for n, text in enumerate(originals) if (copy := near_copy(text, random.Random(n)))}
+    assert len(copies) > 50
+    assert all(keys[n] & set(band_keys(Words(copy)).tolist()) for n, copy in copies.items())
+
+
+def test_bands_agree_as_often_as_theory_says():
+    agreeing = expected = 0
+    for seed in range(200):
+        text = document(seed, lines=10)
+        copy = text[: len(text) * 9 // 10] + document(-seed - 1, lines=1)
+        agreeing += (band_keys(Words(text)) == band_keys(Words(copy))).sum()
+        expected += 14 * (len(shingles(text) & shingles(copy)) / len(shingles(text) | shingles(copy))) ** 8
+    assert agreeing == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("cs", "Včera večer jsme šli s dětmi do kina a potom jsme se ještě stavili na večeři."),
+        ("sk", "Včera večer sme išli s deťmi do kina a potom sme sa ešte zastavili na večeru."),
+        ("en", "Last night we took the children to the cinema and then stopped for dinner."),
+    ],
+)
+def test_czech_is_told_from_other_languages_with_and_without_diacritics(language, text):
+    assert identify(text) == identify(without_diacritics(text)) == identify(text + "\ufdd0") == language
+
+
+@pytest.mark.parametrize("language", NTREX)
+def test_real_news_is_czech_only_when_it_is(czlm_data, language):
+    news = ntrex_documents(czlm_data / "langid", language)
+    verdicts = {
+        identify(normalise(spell(text))) == "cs" for text in news for spell in (str, without_diacritics)
+    }
+    assert verdicts == {language == "Czech"}

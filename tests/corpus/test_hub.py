@@ -1,0 +1,188 @@
+"""The real `datasets` and `huggingface_hub` clients, against a Hub on the loopback interface."""
+
+import io
+import json
+import re
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import datasets
+import huggingface_hub
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xxhash
+
+from czlm.errors import Failure, InputError
+from tests.corpus.building import build, documents, stage
+
+COMMIT = "c0ffee00" * 5
+CARD = """---
+configs:
+- {config_name: ces_Latn, data_files: [{split: train, path: data/ces_Latn/train/*}]}
+- {config_name: slk_Latn, data_files: [{split: train, path: data/slk_Latn/train/*}]}
+---
+"""
+TEXTS = documents(30)
+
+
+def parquet(first, last):
+    table = pa.table({"text": TEXTS[first:last], "id": range(first, last), "score": [0.5] * (last - first)})
+    pq.write_table(table, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+FILES = {
+    "README.md": CARD.encode(),
+    **{f"data/ces_Latn/train/{n}.parquet": parquet(10 * n, 10 * n + 10) for n in range(3)},
+    "data/slk_Latn/train/0.parquet": parquet(0, 1),
+}
+FOLDERS = {name.rsplit("/", depth)[0] for name in FILES for depth in range(1, name.count("/") + 1)}
+
+
+def described(name):
+    return {
+        "type": "file" if name in FILES else "directory",
+        "path": name,
+        "oid": "0",
+        "size": len(FILES.get(name, "")),
+    }
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        form = unquote(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
+        match = re.fullmatch(r"(?:/api)?/datasets/org/web(?:/([\w-]+)/(\w+)/?(.*))?", path)
+        action, revision, name = match.groups() if match else ("", "", "")
+        if not match:
+            self.answer(b"", 404, {"X-Error-Code": "RepoNotFound"})
+        elif revision not in (None, "main", COMMIT):
+            self.answer(b"", 404, {"X-Error-Code": "RevisionNotFound"})
+        elif action in (None, "revision"):
+            self.answer({"id": "org/web", "sha": COMMIT, "siblings": [{"rfilename": file} for file in FILES]})
+        elif action == "paths-info":
+            self.answer(
+                [described(n) for n in re.findall(r"paths=([^&]*)", form) if n in FILES.keys() | FOLDERS]
+            )
+        elif action == "tree" and name in {"", *FOLDERS}:
+            depth = ".+" if "recursive=true" in self.path.lower() else "[^/]+"
+            below = re.compile(f"{name}/{depth}".lstrip("/")).fullmatch
+            self.answer([described(n) for n in sorted(FILES.keys() | FOLDERS) if below(n)])
+        elif name in self.server.refused:
+            self.answer(b"", 403)
+        elif name in FILES:
+            self.server.downloads.add(name)
+            first, last = re.findall(r"\d+", self.headers.get("Range", "")) or (0, len(FILES[name]))
+            headers = {"X-Repo-Commit": COMMIT, "ETag": xxhash.xxh64_hexdigest(FILES[name])}
+            self.answer(FILES[name][int(first) : int(last) + 1], 200, headers)
+        else:
+            self.answer(b"", 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
+
+    do_HEAD = do_POST = do_GET
+
+    def answer(self, body, status=200, headers=None):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for header in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(*header)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.downloads, server.refused = set(), set()
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("no_proxy", "*")
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        assert host == "127.0.0.1", f"the test tried to reach {host}"
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    for name, value in {
+        "ENDPOINT": url,
+        "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_TELEMETRY": True,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        "HF_HUB_CACHE": str(tmp_path / "hub"),
+        "HF_ASSETS_CACHE": str(tmp_path / "assets"),
+    }.items():
+        monkeypatch.setattr(huggingface_hub.constants, name, value)
+    for name, value in {
+        "HF_ENDPOINT": url,
+        "HF_HUB_OFFLINE": False,
+        "HF_DATASETS_CACHE": tmp_path / "datasets",
+        # These two would call hosts other than the endpoint.
+        "HF_UPDATE_DOWNLOAD_COUNTS": False,
+        "USE_PARQUET_EXPORT": False,
+    }.items():
+        monkeypatch.setattr(datasets.config, name, value)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+SOURCE = {"hub": "org/web", "config": "ces_Latn"}
+
+
+def test_a_fetched_data_set_is_built_offline_and_its_commit_recorded(hub, tmp_path):
+    corpus = stage(SOURCE)
+    assert (corpus.needs_fetch(), corpus.inputs(), corpus.input_bytes()) == (True, {"web": None}, None)
+    with pytest.raises(InputError, match="czlm fetch"):
+        build(tmp_path, SOURCE)
+    corpus.fetch()
+    hub.refused.update(FILES)
+    corpus.fetch()
+    assert (corpus.needs_fetch(), corpus.input_bytes()) == (False, len("".join(TEXTS).encode()))
+    built = build(tmp_path, SOURCE)
+    assert {row["id"]: row["text"] for row in built.rows()} == {str(n): text for n, text in enumerate(TEXTS)}
+    assert built.report.sources[0].revision == COMMIT
+
+
+def test_a_size_limit_stops_the_download(hub, tmp_path):
+    source = SOURCE | {"limit_gb": (len("".join(TEXTS[:13]).encode()) - 1) / 1e9}
+    stage(source).fetch()
+    assert sorted(build(tmp_path, source).texts()) == sorted(TEXTS[:13])
+    assert "data/ces_Latn/train/2.parquet" not in hub.downloads
+
+
+def test_a_broken_download_goes_on_from_the_last_whole_file(hub):
+    hub.refused = {"data/ces_Latn/train/2.parquet"}
+    with pytest.raises(Failure, match="broke off"):
+        stage(SOURCE).fetch()
+    assert stage(SOURCE).needs_fetch()
+    hub.refused = {"data/ces_Latn/train/1.parquet"}
+    stage(SOURCE).fetch()
+    assert stage(SOURCE).input_bytes() == len("".join(TEXTS).encode())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"hub": "org/none"}, "no data set org/none"),
+        ({"revision": "v9"}, "no revision 'v9'"),
+        ({"config": "cs"}, "ces_Latn"),
+        ({"split": "test"}, "train"),
+        ({"text_field": "body"}, "The fields are 'text', 'id', 'score'"),
+    ],
+)
+def test_a_wrong_name_is_an_input_error_that_lists_the_right_ones(hub, change, message):
+    with pytest.raises(InputError, match=message):
+        stage(SOURCE | change).fetch()
+
+
+def test_a_data_set_is_planned_from_its_limit_before_it_is_fetched(hub):
+    corpus = stage(SOURCE | {"limit_gb": 6.4})
+    assert (corpus.input_bytes(), corpus.passes()[1].units) == (6_400_000_000, 100)
