@@ -136,7 +136,7 @@ def test_several_runs_are_overlaid_with_the_settings_that_differ(copy, show):
     colours = lines.evaluate_all("paths => paths.map(path => getComputedStyle(path).stroke)")
     assert {"rgb(0, 114, 178)", "rgb(213, 94, 0)"} <= set(colours)
     rows = page.locator(".intervals").first.locator("th").all_inner_texts()
-    assert rows[:2] == ["a/run: pretrained", "b/run: pretrained"]
+    assert rows[:2] == ["a/run", "b/run"]
     assert len(rows) == len(set(rows)) > 2
     assert page.locator(".funnel").count() == 1
     assert "seed changed" in page.locator("header .flag").inner_text()

@@ -32,7 +32,8 @@ def run(tmp_path_factory):
     save_model(tasks / "mood", "ElectraForSequenceClassification", tokenizer, ["záporná", "žádná", "kladná"])
     save_model(tasks / "sts", "ElectraForSequenceClassification", tokenizer, ["score"])
     save_model(tasks / "sts-siamese", "ElectraModel", tokenizer, seed=1)
-    (tasks / "sts-siamese" / "modules.json").write_text("[]")
+    modules = [{"type": f"sentence_transformers.models.{name}"} for name in ("Transformer", "Pooling")]
+    (tasks / "sts-siamese" / "modules.json").write_text(json.dumps(modules))
     (tasks / "sts-siamese" / "1_Pooling").mkdir()
     (tasks / "sts-siamese" / "1_Pooling" / "config.json").write_text(
         json.dumps({"pooling_mode_cls_token": True})

@@ -152,3 +152,11 @@ def test_a_run_with_two_classifiers_asks_which(run, tmp_path):
 
     with pytest.raises(InputError, match=r"more than one classifier.*films.*shops"):
         use.classify(tmp_path, TEXTS)
+
+
+def test_a_pooling_that_czlm_does_not_have_is_refused(run, tmp_path):
+    folder = shutil.copytree(run / "release/tasks/sts-siamese", tmp_path / "other")
+    (folder / "1_Pooling" / "config.json").write_text('{"pooling_mode_max_tokens": true}')
+
+    with pytest.raises(InputError, match="Use it with sentence-transformers"):
+        use.embed(folder, TEXTS)

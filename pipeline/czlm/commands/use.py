@@ -7,7 +7,7 @@ import typer
 
 app = typer.Typer(name="use", add_completion=False, no_args_is_help=True, subcommand_metavar="VERB [TEXT]...")
 
-Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="Or --file, or standard input.")]
+Texts = Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="Or --file, or standard input.")]
 File = Annotated[Path | None, typer.Option("--file", help="UTF-8, one text a line.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines in place of a table.")]
 
@@ -29,7 +29,7 @@ def fill(
     as_json: Json = False,
     top: Annotated[int, typer.Option(min=1, help="How many words for each blank.")] = 5,
 ) -> None:
-    """Suggest words for each blank, written as MASK in square brackets."""
+    """Suggest words for each [MASK]."""
     from czlm.use import fill, terminal
 
     lines = terminal.read(texts, file)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from czlm.corpus.report import CorpusReport
+from czlm.errors import InputError
 from czlm.pretrain.records import SUMMARY, Summary
 from czlm.release.layout import TASKS, Kind, kind_of, model_folders
 from czlm_eval.results import RESULTS_FILE, KeptModel, Results, Score, TaskResult
@@ -65,6 +66,10 @@ class Contents:
                     siamese = score.method == "siamese"
                     source = folders["eval"] / kept.path
                     name = f"{TASKS}/{task.name}{'-siamese' if siamese else ''}"
+                    if any(item.name == name for item in items):
+                        raise InputError(
+                            f"Two models would be released as {name}. Rename one of their tasks."
+                        )
                     tuning = Tuning(task, score, kept, folders["eval"] / kept.predictions)
                     items.append(Item(name, source, Kind.SIAMESE if siamese else kind_of(source), tuning))
         return cls(

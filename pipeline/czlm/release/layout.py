@@ -7,8 +7,10 @@ tasks/NAME/     fine-tuned models
 """
 
 import json
+import re
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from czlm.errors import InputError
 
@@ -52,10 +54,7 @@ def model_folders(root: Path) -> list[Path]:
 def kind_of(folder: Path) -> Kind:
     if (folder / "modules.json").is_file():
         return Kind.SIAMESE
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except ValueError as error:
-        raise InputError(f"{folder / 'config.json'} is not valid JSON. Restore the file.") from error
+    config = _read(folder / "config.json")
     family, _, head = (config.get("architectures") or [""])[0].rpartition("For")
     one_output = len(config.get("id2label", ())) == 1
     match head:
@@ -68,3 +67,30 @@ def kind_of(folder: Path) -> Kind:
         case "TokenClassification":
             return Kind.DETECTOR if one_output else Kind.TAGGER
     return Kind.ENCODER
+
+
+def pooling_of(folder: Path) -> str:
+    """`cls` or `mean`, as a sentence-transformers folder has it; `mean` for any other folder."""
+    if kind_of(folder) is not Kind.SIAMESE:
+        return "mean"
+    stages = {module["type"].rpartition(".")[2] for module in _read(folder / "modules.json")}
+    if stages - {"Normalize"} == {"Transformer", "Pooling"}:
+        config = _read(folder / "1_Pooling" / "config.json")
+        # Newer versions name the mode; older ones have a flag for each.
+        flags = [
+            re.sub("^pooling_mode_|_tokens?$", "", key)
+            for key, on in config.items()
+            if key.startswith("pooling_mode_") and on
+        ]
+        if (mode := config.get("pooling_mode") or "+".join(flags)) in ("cls", "mean"):
+            return str(mode)
+    raise InputError(
+        f"{folder} does more than mean or first-token pooling. Use it with sentence-transformers."
+    )
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged. Restore the file.") from error

@@ -76,7 +76,7 @@ def export(folder: Path, item: Item, corpus: Path) -> OnnxReport:
         scores = _score(item.tuning, before), _score(item.tuning, after)
     else:
         metric, scores = (
-            "Cosine with fp32, × 100",
+            "100 × cosine with fp32",
             (100.0, 100 * float(np.mean(list(map(np.dot, before, after))))),
         )
     report = OnnxReport(
@@ -86,7 +86,7 @@ def export(folder: Path, item: Item, corpus: Path) -> OnnxReport:
         Measured((folder / ONNX_FILE).stat().st_size, fast, scores[1]),
     )
     log.info(
-        "%s in int8: %.1f times as fast; %s %.2f, from %.2f", item.name, fast / slow, metric, *scores[::-1]
+        "%s in int8: %.1f times as fast; %s: %.2f, from %.2f", item.name, fast / slow, metric, *scores[::-1]
     )
     return report
 

@@ -22,7 +22,7 @@ TITLES = {
     "tokens_per_second": "Tokens a second",
     "mlm_accuracy": "Masked-word accuracy",
     "pair_loss": "Sentence-pair loss",
-    "replacement_rate": "Share of tokens replaced",
+    "replacement_rate": "Masked tokens replaced",
     "grad_norm": "Gradient norm",
     "lr": "Learning rate",
 }
@@ -67,7 +67,7 @@ def _draw(key: str, runs: Sequence[RunRecords], axis: str) -> str:
             *heldout, "o-", color=run.colour, linewidth=1.6, markersize=3 if len(heldout[0]) < 40 else 0
         )
         if key == "mlm_loss" and run.unigram_loss:
-            axes.axhline(run.unigram_loss, color=INK, linewidth=0.8, linestyle=(0, (5, 4)))
+            axes.axhline(run.unigram_loss, color=run.colour, linewidth=0.8, linestyle=(0, (5, 4)))
         for line in run.restarts:
             place = line["resumed_from"] if axis == "step" else line["tokens"]
             name = f"restart-{key}-{number}-{line['resumed_from']:.0f}"

@@ -43,5 +43,8 @@ def write(runs: Sequence[Path], out: Path) -> None:
         funnels=funnels(records),
         metric_titles=METRIC_TITLES,
     )
-    with atomic(out) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+    try:
+        with atomic(out) as draft:
+            draft.write_text(page, encoding="utf-8", errors="replace")
+    except PermissionError as error:
+        raise InputError(f"{out} may not be written. Name another file with --out.") from error

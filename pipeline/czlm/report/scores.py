@@ -51,17 +51,20 @@ def boards(runs: Sequence[RunRecords]) -> list[Board]:
 
 
 def _rows(entries: Sequence[tuple[RunRecords, TaskResult]], *, several: bool) -> list[Row]:
-    rows: list[Row] = []
+    """A baseline that is the same in every run is shown once. Other rows carry their run's name."""
+    common = set.intersection(
+        *({(s.title, s.mean) for s in task.scores if s.baseline} for _, task in entries)
+    )
+    rows = []
     for run, task in entries:
         for score in task.scores:
-            same = [
-                any((other.title, other.mean) == (score.title, score.mean) for other in other_task.scores)
-                for _, other_task in entries
-            ]
-            if not several or (score.baseline and all(same)):
-                # A baseline that is the same in every run is shown once.
-                if run is entries[0][0]:
-                    rows.append(Row(score.title, run, score))
-            else:
-                rows.append(Row(f"{run.name}: {score.title}", run, score))
+            if several and (score.title, score.mean) not in common:
+                title = (
+                    f"{score.title}, {run.name}"
+                    if score.baseline
+                    else score.title.replace(score.model, run.name, 1)
+                )
+                rows.append(Row(title, run, score))
+            elif run is entries[0][0]:
+                rows.append(Row(score.title, run, score))
     return sorted(rows, key=lambda row: row.score.baseline is not None)

@@ -1,6 +1,5 @@
 """A stock model folder, run in batches. Everything that leaves this module is numpy."""
 
-import json
 import logging
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from czlm.errors import InputError
-from czlm.release.layout import Kind, kind_of
+from czlm.release.layout import Kind, kind_of, pooling_of
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +89,7 @@ class Network:
 
     def vectors(self, texts: Sequence[str]) -> Floats:
         """[texts, width], of length one."""
-        first_token = self._pools_first_token()
+        first_token = pooling_of(self.folder) == "cls"
         vectors = np.empty((len(texts), self.model.config.hidden_size), np.float32)
         for rows, batch in self._batches(self._truncated(texts, None)):
             states = self.model(**batch).last_hidden_state
@@ -174,9 +173,3 @@ class Network:
                 start += len(rows)
                 columns = {name: [column[row] for row in rows] for name, column in encoded.items()}
                 yield rows, self.tokenizer.pad(columns, return_tensors="pt").to(self.model.device)
-
-    def _pools_first_token(self) -> bool:
-        """Follow a sentence-transformers folder's pooling; anything else takes the mean."""
-        path = self.folder / "1_Pooling" / "config.json"
-        pooling = json.loads(path.read_bytes()) if path.is_file() else {}
-        return bool(pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls")

@@ -15,6 +15,7 @@ from czlm.console import out
 from czlm.errors import InputError
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+UNDECODED = re.compile(r"[\udc80-\udcff]")
 
 Result = TypeVar("Result")
 Row = Sequence[str | float]
@@ -49,6 +50,10 @@ def read(arguments: Sequence[str] | None, file: Path | None) -> Lines:
     origin = "the arguments" if arguments else str(file or "standard input")
     if arguments:
         lines = list(arguments)
+        if UNDECODED.search("".join(lines)):
+            raise InputError(
+                "The arguments are not in the locale's encoding. Set LANG=C.UTF-8, or use --file."
+            )
     elif file is None and sys.stdin.isatty():
         lines = []
     else:
@@ -93,7 +98,8 @@ def show(
 
 def print_json(records: Iterable[Mapping[str, object]]) -> None:
     for record in records:
-        print(json.dumps(record, ensure_ascii=False, default=asdict))
+        # As bytes: JSON Lines is UTF-8 whatever the locale.
+        sys.stdout.buffer.write(json.dumps(record, ensure_ascii=False, default=asdict).encode() + b"\n")
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Row]) -> None:
