@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -19,7 +20,7 @@ from czlm.corpus.minhash import band_keys
 from czlm.corpus.plan import ROW_BITS, Plan, document_numbers
 from czlm.corpus.quality import first_breach
 from czlm.corpus.scratch import Cleaned, Kind
-from czlm.corpus.tables import KeyWriter, rows_of
+from czlm.corpus.tables import KeyWriter, rows_of, rows_within
 from czlm.corpus.words import Words
 from czlm.files import sync
 from czlm.stage import Workspace
@@ -96,17 +97,17 @@ def find_boilerplate(plan: Plan, workspace: Workspace, bucket: int) -> None:
         save(connection, query, parameters, scratch.table(workspace, "boilerplate", bucket))
 
 
-def _of_shard(shard: int) -> str:
-    first, last = document_numbers(shard)[0], document_numbers(shard)[-1]
-    return f"read_parquet($files, hive_partitioning = false) WHERE document BETWEEN {first} AND {last}"
+def _verdicts(plan: Plan, workspace: Workspace, kind: Kind, shard: int) -> Iterator[Any]:
+    for bucket in range(plan.buckets):
+        yield from rows_within(scratch.table(workspace, kind, bucket), document_numbers(shard))
 
 
 def boilerplate_in(plan: Plan, workspace: Workspace, shard: int) -> dict[int, list[int]]:
     """The numbers of the lines to remove, by document."""
-    files = tables(workspace, "boilerplate", range(plan.buckets))
-    with database(workspace) as connection:
-        query = f"SELECT document, list(position) FROM {_of_shard(shard)} GROUP BY document"
-        return dict(connection.execute(query, {"files": files}).fetchall())
+    lines: dict[int, list[int]] = {}
+    for document, position in _verdicts(plan, workspace, "boilerplate", shard):
+        lines.setdefault(document, []).append(position)
+    return lines
 
 
 def strip(text: bytes, boilerplate: list[int]) -> bytes:
@@ -139,8 +140,8 @@ def find_duplicates(plan: Plan, workspace: Workspace, bucket: int) -> None:
         WITH {_bucket(plan, bucket)}, shared AS (
             SELECT key, min(document) AS first FROM keys GROUP BY key HAVING max(document) > first
         )
-        SELECT document, bool_or(position = 0) AS exact, min(first) AS first
-        FROM keys JOIN shared USING (key) WHERE document > first GROUP BY document ORDER BY document
+        SELECT document, position > 0 AS near, min(first) AS first
+        FROM keys JOIN shared USING (key) WHERE document > first GROUP BY document, near ORDER BY document
     """
     shards = range(len(plan.shards))
     files = tables(workspace, "keys", shards) + tables(workspace, "stripped-keys", shards)
@@ -152,10 +153,10 @@ def dropped_in(plan: Plan, workspace: Workspace, shard: int) -> dict[int, tuple[
     """The reason and a note, by document."""
     hollow = rows_of(scratch.table(workspace, "hollow", shard), ["document"])
     dropped = {document: ("boilerplate", "") for (document,) in hollow}
-    files = tables(workspace, "duplicates", range(plan.buckets))
-    with database(workspace) as connection:
-        query = f"SELECT document, bool_or(exact), min(first) FROM {_of_shard(shard)} GROUP BY document"
-        for document, exact, first in connection.execute(query, {"files": files}).fetchall():
-            note = f"of a document in {plan.source_of(first >> ROW_BITS).name}"
-            dropped[document] = "exact duplicate" if exact else "near duplicate", note
+    strongest: dict[int, tuple[bool, int]] = {}
+    for document, near, first in _verdicts(plan, workspace, "duplicates", shard):
+        strongest[document] = min(strongest.get(document, (near, first)), (near, first))
+    for document, (near, first) in strongest.items():
+        note = f"of a document in {plan.source_of(first >> ROW_BITS).name}"
+        dropped[document] = "near duplicate" if near else "exact duplicate", note
     return dropped

@@ -24,6 +24,17 @@ def rows_of(path: Path, columns: list[str] | None = None, part: int = 0, parts: 
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
+def rows_within(path: Path, numbers: range) -> Iterator[Any]:
+    """The rows whose first column lies in a range, of a file that is sorted by it."""
+    with open_parquet(path) as file:
+        for index in range(file.num_row_groups):
+            bounds = file.metadata.row_group(index).column(0).statistics
+            if bounds.max >= numbers.start and bounds.min < numbers.stop:
+                group = file.read_row_group(index, use_threads=False)
+                first, last = group.column(0).to_numpy().searchsorted([numbers.start, numbers.stop])
+                yield from zip(*group[first:last].to_pydict().values(), strict=True)
+
+
 class _Writer(AbstractContextManager[Any]):
     def __init__(self, path: Path, schema: Any, **options: Any) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -54,7 +54,12 @@ class Words:
         return len(self.starts)
 
     def with_letter(self) -> int:
-        return int(np.count_nonzero(np.bitwise_or.reduceat(self._codes[1:], self.starts) & np.uint32(1)))
+        codes, odd = self._codes[1:], np.uint32(1)
+        doubtful = (codes[self.starts] & odd == 0).nonzero()[0]  # Those that begin with a digit.
+        if not len(doubtful):
+            return len(self)
+        bounds = np.stack([self.starts[doubtful], self.ends[doubtful]], axis=1).ravel()
+        return len(self) - int(np.count_nonzero(np.bitwise_or.reduceat(codes, bounds)[::2] & odd == 0))
 
     def ngrams(self, n: int) -> Hashes:
         """The hash of the n words that begin at each word."""

@@ -19,6 +19,8 @@ def command(
     scale: Annotated[bool, typer.Option("--scale", help="Also build ten times as much text.")] = False,
 ) -> None:
     """Measure the corpus stage's speed, memory and accuracy on up to 200 MB of a recipe's sources."""
+    from functools import partial
+
     from rich.table import Table
 
     from czlm import console
@@ -26,6 +28,7 @@ def command(
     from czlm.corpus.stage import CorpusStage
     from czlm.pipeline import rehearsal
     from czlm.recipe import load
+    from czlm.tokenizer import TokenizerSection, TokenizerStage
 
     stages = rehearsal(load(recipe, overrides or [])).stages
     stage = stages["corpus"]
@@ -34,7 +37,7 @@ def command(
     stage.fetch()
     data = os.environ.get("CZLM_DATA")
     langid = Path(data, "langid") if data and Path(data, "langid").is_dir() else None
-    results = bench.measure(stage, langid, datatrove, scale)
+    results = bench.measure(stage, partial(TokenizerStage, TokenizerSection()), langid, datatrove, scale)
     if as_json:
         print(results.model_dump_json(indent=2))
         return

@@ -1,6 +1,7 @@
 """`czlm bench corpus`: the speed, memory and accuracy of the corpus stage on a recipe's own text."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,6 +10,8 @@ from czlm.corpus.bench import accuracy
 from czlm.corpus.bench.sample import Bench, take_sample
 from czlm.corpus.bench.speed import Comparison, Scaling, Speed, against_datatrove, of_preset, scaling
 from czlm.corpus.stage import CorpusStage
+from czlm.stage import Stage
+from czlm_tokenizer.report import Fit
 
 
 class Results(BaseModel):
@@ -16,12 +19,19 @@ class Results(BaseModel):
     """By preset."""
     duplicates: accuracy.Duplicates
     languages: dict[str, accuracy.Kept] | None
+    tokenizer: Fit | None
     datatrove: Comparison | None
     scaling: Scaling | None
 
 
-def measure(stage: CorpusStage, langid: Path | None, datatrove: Path | None, scale: bool) -> Results:
-    """`langid` is the NTREX folder, and `datatrove` a Python that has that library."""
+def measure(
+    stage: CorpusStage,
+    tokenizer: Callable[[Path], Stage],
+    langid: Path | None,
+    datatrove: Path | None,
+    scale: bool,
+) -> Results:
+    """`tokenizer` makes that stage for a corpus, `langid` holds NTREX, `datatrove` is a Python with it."""
     stage.check()
     with tempfile.TemporaryDirectory(prefix="czlm-bench-") as folder:
         bench = Bench(take_sample(stage.settings, Path(folder)), dict(stage.eval_texts()), Path(folder))
@@ -30,6 +40,7 @@ def measure(stage: CorpusStage, langid: Path | None, datatrove: Path | None, sca
             speed={preset: of_preset(bench, preset) for preset in ("web", "prose")},
             duplicates=accuracy.planted_duplicates(bench),
             languages=accuracy.languages(bench, langid) if langid else None,
+            tokenizer=accuracy.tokenizer_fit(bench, tokenizer, langid) if langid else None,
             scaling=scaling(bench) if scale else None,
         )
 
@@ -48,9 +59,12 @@ def rows(results: Results) -> list[tuple[str, str]]:
     table.append(("near duplicates found", f"{duplicates.found} of {duplicates.planted} planted"))
     table.append(("unrelated documents lost", f"{duplicates.unrelated_lost} of {duplicates.documents}"))
     if results.languages is None:
-        table.append(("languages", "not run: needs $CZLM_DATA/langid"))
+        table.append(("languages and tokenizer", "not run: needs $CZLM_DATA/langid"))
     for name, kept in (results.languages or {}).items():
         table.append((name, f"{kept.kept} of {kept.documents} documents kept"))
+    if fit := results.tokenizer:
+        figures = f"{fit.tokens_per_word:.3f} tokens per word, {fit.unknown_tokens} unknown"
+        table.append((f"tokenizer of {fit.vocab_size}", f"{figures}, on NTREX"))
     if peer := results.datatrove:
         seconds = f"{peer.datatrove_seconds:.1f} against {peer.czlm_seconds:.2f} CPU-s on {peer.mb:.1f} MB"
         table.append((f"datatrove {peer.version}", f"{peer.speedup:.0f} times slower: {seconds}"))

@@ -5,14 +5,18 @@ import random
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel
 
+import czlm_tokenizer
 from czlm.corpus.bench.sample import Bench, build
 from czlm.corpus.report import CorpusReport
 from czlm.corpus.stage import CorpusStage
 from czlm.corpus.tables import rows_of
+from czlm.stage import Stage
+from czlm_tokenizer.report import Fit
 
 PLANTED, JACCARD, UNRELATED = 2000, 0.9, 0.5
 DOCUMENT_CHARS = 2000  # Longer documents are cut: exact Jaccard in Python is slow.
@@ -57,17 +61,18 @@ def near_copy(text: str, chance: random.Random) -> str | None:
 def planted_duplicates(bench: Bench) -> Duplicates:
     log.info("Planting near duplicates")
     texts = [text[:DOCUMENT_CHARS] for text in bench.texts()]
-    chance, copies = random.Random(0), list[str]()
-    for text in chance.sample(texts, len(texts)):
-        if len(copies) < PLANTED and (copy := near_copy(text, chance)):
-            copies.append(copy)
-    sources = bench.source("original", texts), bench.source("planted", copies)
+    chance, copies = random.Random(0), dict[int, str]()
+    for id in chance.sample(range(len(texts)), len(texts)):
+        if len(copies) < PLANTED and (copy := near_copy(texts[id], chance)):
+            copies[id] = copy
+    sources = bench.source("original", texts), bench.source("planted", copies.values())
     before = _survivors(bench.stage(sources, near_duplicates=False), bench.folder / "exact")
     after = _survivors(bench.stage(sources, near_duplicates=True), bench.folder / "near")
     lost = before["original"] - after["original"]
+    planted = before["planted"] & {copy for copy, id in enumerate(copies) if id in before["original"]}
     return Duplicates(
-        planted=len(before["planted"]),
-        found=len(before["planted"] - after["planted"]),
+        planted=len(planted),
+        found=len(planted - after["planted"]),
         documents=len(before["original"]),
         unrelated_lost=len(lost - _with_relatives(lost, texts)),
     )
@@ -120,3 +125,11 @@ def languages(bench: Bench, folder: Path) -> dict[str, Kept]:
             kept = (source.train + source.heldout).documents
             results[source.name] = Kept(documents=source.read.documents, kept=kept)
     return results
+
+
+def tokenizer_fit(bench: Bench, stage_for: Callable[[Path], Stage], folder: Path) -> Fit:
+    """Of a tokenizer trained on the corpus that `prose` gave, on news that is not in it."""
+    log.info("Training a tokenizer")
+    trained = build(stage_for(bench.folder / "prose" / "corpus"), bench.folder / "tokenizer").out
+    lines = [line for text in ntrex_documents(folder, "Czech") for line in text.splitlines()]
+    return czlm_tokenizer.measure("default", czlm_tokenizer.load(trained), {"ntrex": lines})

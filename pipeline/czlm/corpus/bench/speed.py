@@ -68,7 +68,7 @@ class Comparison(BaseModel):
 def of_preset(bench: Bench, preset: Preset) -> Speed:
     log.info("Building the corpus with filters: %s", preset)
     sources = [source.model_copy(update={"filters": preset}) for source in bench.settings.sources]
-    return _in_new_process(_speed, bench.stage(sources))
+    return _in_new_process(_speed, bench.stage(sources), bench.folder / preset)
 
 
 def scaling(bench: Bench) -> Scaling:
@@ -81,7 +81,8 @@ def scaling(bench: Bench) -> Scaling:
 
     def speed(copies: int) -> Speed:
         log.info("Building a corpus of %d times the sample, from one file", copies)
-        return _in_new_process(_speed, bench.stage([bench.source("distinct", distinct(copies))]))
+        stage = bench.stage([bench.source("distinct", distinct(copies))])
+        return _in_new_process(_speed, stage, bench.folder / f"times-{copies}")
 
     return Scaling(small=speed(1), large=speed(10))
 
@@ -111,21 +112,20 @@ def against_datatrove(bench: Bench, python: Path) -> Comparison:
     )
 
 
-def _in_new_process(function: Callable[..., Result], *stages: CorpusStage) -> Result:
+def _in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
     # A spawned process would inherit this one's peak memory as its own; one from a fork server does not.
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(function, *stages).result()
+        return pool.submit(function, *arguments).result()
 
 
-def _speed(stage: CorpusStage) -> Speed:
-    with tempfile.TemporaryDirectory() as folder:
-        workspace = build(stage, Path(folder))
-        seconds = time.process_time()
-        sources = CorpusReport.of(workspace.out).sources
-        scratch, output = (
-            sum(file.stat().st_size for file in files_under(path)) / 1e6
-            for path in (workspace.scratch, workspace.out)
-        )
+def _speed(stage: CorpusStage, folder: Path) -> Speed:
+    workspace = build(stage, folder)
+    seconds = time.process_time()
+    sources = CorpusReport.of(workspace.out).sources
+    scratch, output = (
+        sum(file.stat().st_size for file in files_under(path)) / 1e6
+        for path in (workspace.scratch, workspace.out)
+    )
     return Speed(
         mb=sum(source.read.bytes for source in sources) / 1e6,
         cpu_seconds=seconds,
