@@ -14,7 +14,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-BARRED = ("czlm", "czlm_tokenizer", "czlm_eval", "czlm_slurm")
+BARRED = ("czlm", "czlm_tokenizer", "czlm_eval", "czlm_slurm", "deepspeed")
+"""A user has none of these, and on some machines merely importing DeepSpeed fails."""
 TRAINING_TOLERANCE = 1e-3
 EVALUATION_TOLERANCE = 0.1
 """Of an output, or of its size if above 1. Evaluation may have run in bf16."""
@@ -106,9 +107,12 @@ def _probes(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
         name = " | ".join(probe.texts)[:40]
         inputs = tokenizer(*probe.texts, truncation=True, return_tensors="pt")
         ids = inputs["input_ids"][0].tolist()
-        if probe.outputs is None and len(ids) == limit < len(probe.ids):
-            continue  # Cut shorter than the reference was, as a task model may.
-        if ids != probe.ids:
+        wanted = probe.ids
+        if probe.outputs is None and len(wanted) > limit:  # A task model may stop earlier than training did.
+            if len(probe.texts) > 1:
+                continue
+            wanted = wanted[: limit - 1] + wanted[-1:]
+        if ids != wanted:
             yield f"{name!r} gets other ids than in training"
         elif probe.outputs is not None:
             outputs, trained = model(**inputs)[0].reshape(len(ids), -1)[:, 0], torch.tensor(probe.outputs)
@@ -118,29 +122,33 @@ def _probes(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
 
 
 def _answers(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
+    labels = {label: index for index, label in model.config.id2label.items()}
+
+    def run(*texts: str) -> tuple[Any, Any]:
+        inputs = tokenizer(*texts, truncation=True, return_tensors="pt")
+        return inputs, model(**inputs).logits[0]
+
     def close(first: float, second: float) -> bool:
         return math.isclose(first, second, rel_tol=EVALUATION_TOLERANCE, abs_tol=EVALUATION_TOLERANCE)
 
     def wins(label: str, logits: Any) -> bool:
         return label in labels and close(logits[labels[label]].item(), logits.max().item())
 
-    labels = {label: index for index, label in model.config.id2label.items()}
-    for answer in [] if expected.pooling else expected.answers:
-        texts, predicted = answer.texts, answer.predicted
-        inputs = tokenizer(
-            *[" ".join(texts)] if isinstance(predicted, list) else texts, truncation=True, return_tensors="pt"
-        )
-        logits = model(**inputs).logits[0]
-        if isinstance(predicted, list):
-            starts = map(inputs.char_to_token, accumulate((len(word) + 1 for word in texts), initial=0))
-            split_in_evaluation = len(logits) == tokenizer.model_max_length
-            same = split_in_evaluation or all(
-                wins(tag, logits[at]) for tag, at in zip(predicted, starts, strict=False) if at
-            )
-        else:
-            same = wins(predicted, logits) if isinstance(predicted, str) else close(logits.item(), predicted)
-        if not same:
-            yield f"{' '.join(texts)[:40]!r} gets another answer than in evaluation"
+    def repeats(answer: Answer) -> bool:
+        if isinstance(answer.predicted, str):
+            return wins(answer.predicted, run(*answer.texts)[1])
+        if not isinstance(answer.predicted, list):
+            return close(run(*answer.texts)[1].item(), answer.predicted)
+        inputs, logits = run(" ".join(answer.texts))
+        if len(logits) == tokenizer.model_max_length:
+            return True  # Evaluation read this sentence in parts.
+        starts = accumulate((len(word) + 1 for word in answer.texts[:-1]), initial=0)
+        tagged = zip(answer.predicted, map(inputs.char_to_token, starts), strict=True)
+        return all(wins(tag, logits[token]) for tag, token in tagged if token)
+
+    for answer in expected.answers:
+        if not expected.pooling and not repeats(answer):
+            yield f"{' '.join(answer.texts)[:40]!r} gets another answer than in evaluation"
 
 
 def _cosines(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
@@ -180,7 +188,7 @@ def _classifier(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[s
 def _pipeline(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
     from transformers import pipeline
 
-    answer = pipeline(expected.pipeline, model=expected.folder)(f"Řeka teče {tokenizer.mask_token} městem.")
+    answer = pipeline(expected.pipeline, model=expected.folder)(f"Už {tokenizer.mask_token}.")
     if not answer and expected.pipeline != "token-classification":  # Which leaves out words tagged O.
         yield f"the {expected.pipeline} pipeline gives no answer"
 
