@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from czlm_eval import metrics
-from czlm_eval.examples import Answer, Example
+from czlm_eval.examples import Answer, Example, flat
 from czlm_eval.splits import Split
 from czlm_eval.tasks import Task
 from czlm_eval.units import Outcome, Unit
@@ -116,8 +116,7 @@ def _around(words: Sequence[str], place: int) -> list[str]:
 
 
 def _labels(examples: Sequence[Example]) -> list[str]:
-    answers = (example.answer for example in examples)
-    return [label for answer in answers for label in (answer if isinstance(answer, tuple) else [str(answer)])]
+    return [str(label) for example in examples for label in flat(example.answer)]
 
 
 def _commonest(labels: Iterable[str]) -> str:

@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
+BIO_TAG = re.compile(r"O|[BIES]-\S+")
+
 Answer = str | float | tuple[str, ...]
 """A label, a similarity score, or one tag a word."""
 
@@ -31,6 +33,10 @@ class Reading:
             self.examples.append(Example(texts, answer, place))
         else:
             self.left_out["empty text"] += 1
+
+
+def flat(answer: Answer) -> tuple[str | float, ...]:
+    return answer if isinstance(answer, tuple) else (answer,)
 
 
 def tidy(text: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from czlm_eval.examples import BIO_TAG
 from czlm_eval.settings import METRICS, Kind, Metric
 
 Floats = NDArray[np.float64]
@@ -19,7 +20,7 @@ Answers = Sequence[Any]
 def measure(kind: Kind, gold: Answers, predicted: Answers) -> dict[Metric, float]:
     """Every metric of a kind of task. Entity F1 is left out where the tags mark no entities."""
     metrics = METRICS[kind]
-    if kind == "tagging" and not any(next(entities(tags), None) for tags in gold):
+    if kind == "tagging" and not all(BIO_TAG.fullmatch(tag) for tags in gold for tag in tags):
         metrics = ("accuracy",)
     return {metric: score(metric, gold, predicted) for metric in metrics}
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from czlm_eval import evaluate_module, metrics
 from czlm_eval.evaluation import Evaluation
-from czlm_eval.examples import Answer
+from czlm_eval.examples import Answer, flat
 from czlm_eval.records import digest, write_whole
 from czlm_eval.results import ClassScore, KeptModel, RunScore, Score
 from czlm_eval.statistics import Tallies
@@ -90,7 +90,7 @@ class Row:
         return self.task.answers(self.task.splits[run.fold].test)
 
     def _run_score(self, run: Outcome) -> RunScore:
-        answers = {each for answer in run.predicted for each in _flat(answer)}
+        answers = {each for answer in run.predicted for each in flat(answer)}
         return RunScore(
             seed=run.seed,
             fold=run.fold,
@@ -193,12 +193,8 @@ class Row:
 def confusion(labels: Sequence[str], gold: Sequence[Answer], predicted: Sequence[Answer]) -> list[list[int]]:
     place: dict[str | float, int] = {label: index for index, label in enumerate(labels)}
     true, given = (
-        [place[each] for answer in answers for each in _flat(answer)] for answers in (gold, predicted)
+        [place[each] for answer in answers for each in flat(answer)] for answers in (gold, predicted)
     )
     matrix = np.zeros((len(labels), len(labels)), dtype=int)
     np.add.at(matrix, (true, given), 1)
     return [row.tolist() for row in matrix]
-
-
-def _flat(answer: Answer) -> tuple[str | float, ...]:
-    return answer if isinstance(answer, tuple) else (answer,)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from czlm_eval import download, readers
 from czlm_eval.errors import InputError
-from czlm_eval.examples import Answer, Example
+from czlm_eval.examples import BIO_TAG, Answer, Example, flat
 from czlm_eval.labels import name_classes
-from czlm_eval.readers.tagged import BIO_TAG
 from czlm_eval.records import digest, stamps
 from czlm_eval.settings import METRICS, Metric, TaskSettings
 from czlm_eval.splits import Split, make_splits
@@ -75,9 +74,7 @@ def _load(settings_json: str, _stamps: object) -> Task:
         examples += reading.examples
     metric = settings.metric or METRICS[settings.kind][0]
     if settings.kind == "tagging":
-        labels = tuple(
-            sorted({tag for row in examples if isinstance(row.answer, tuple) for tag in row.answer})
-        )
+        labels = tuple(sorted({str(tag) for row in examples for tag in flat(row.answer)}))
         if not all(map(BIO_TAG.fullmatch, labels)):
             if settings.metric == "entity_f1":
                 raise InputError(
@@ -98,8 +95,8 @@ def _check_sizes(task: Task) -> None:
         parts = {"training": split.train, "development": split.dev} if settings.has_training_data else {}
         for part, indices in {**parts, "test": split.test}.items():
             # A correlation needs two different scores, and a classifier two classes to learn.
-            needed = 2 if settings.kind == "sts" or (settings.kind, part) == ("sentiment", "training") else 1
-            if len(set(task.answers(indices))) < needed:
+            needed = 2 if settings.kind == "sts" or part == "training" else 1
+            if len({each for answer in task.answers(indices) for each in flat(answer)}) < needed:
                 problem = "all have the same answer" if len(indices) > 1 else "are too few"
                 raise InputError(
                     f"Task {settings.name} has {len(task.examples)} examples, and the {len(indices)} of its "

@@ -14,7 +14,7 @@ from czlm_eval.readers import guess_kind
 from czlm_eval.tasks import load_task
 from czlm_eval.units import plan
 
-GENERIC_FOLDERS = ("pretrain", "checkpoints", "model")
+GENERIC_FOLDERS = ("pretrain", "checkpoints", "release", "model")
 READING_KEYS = ("name", "reader", "encoding", "columns", "header", "delimiter", "quoted", "sheet")
 
 
@@ -60,10 +60,10 @@ def compare(models: Sequence[str], settings: EvalSettings, out: Path) -> None:
 
 
 def short_names(models: Sequence[str]) -> list[str]:
-    """A Hub name as it is, and of a path the least that tells it from the others."""
+    """Of each path or Hub name, the least that tells it from the others."""
     if not models:
         raise InputError("There is no model to score. Name a run folder, a model folder or a Hub name.")
-    paths = [Path(model).resolve().parts[1:] if Path(model).exists() else (model,) for model in models]
+    paths = [path.resolve().parts[1:] if path.exists() else path.parts for path in map(Path, models)]
     telling = [tuple(part for part in parts if part not in GENERIC_FOLDERS) or parts for parts in paths]
     for candidates in telling, paths:
         for depth in range(1, max(map(len, candidates)) + 1):

@@ -36,6 +36,12 @@ def test_metrics_agree_with_scikit_learn_scipy_and_seqeval(seed):
     )
 
 
+def test_positional_tags_are_not_taken_for_entities():
+    assert metrics.measure("tagging", [["NNIS1-----A----", "Z:---"]], [["Z:---", "Z:---"]]) == {
+        "accuracy": 50
+    }
+
+
 def test_a_constant_prediction_has_no_correlation():
     assert metrics.measure("sts", [1.0, 2.0, 3.0], [0.1] * 3) == {"pearson": 0, "spearman": 0}
 

@@ -6,11 +6,10 @@ from itertools import groupby
 from pathlib import Path
 
 from czlm_eval.errors import InputError
-from czlm_eval.examples import Reading, tidy
+from czlm_eval.examples import BIO_TAG, Reading, tidy
 from czlm_eval.readers.lines import read_lines
 from czlm_eval.settings import TaskSettings
 
-BIO_TAG = re.compile(r"O|[BIES]-\S+")
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 
 

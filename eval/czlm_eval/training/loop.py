@@ -120,7 +120,7 @@ def predict(network: Network, items: Sequence[Item], batch_size: int) -> list[Te
     """Each item's outputs, in the items' order: [1 or words, classes], or [1] for a pair."""
     network.eval()
     device = next(network.parameters()).device
-    outputs = {}
+    outputs: dict[int, Tensor] = {}
     for indices in batches.in_order([item.length for item in items], batch_size):
         chosen = [items[index] for index in indices]
         sizes = [sum(len(row.word_starts) for row in item.rows) or 1 for item in chosen]

@@ -29,9 +29,12 @@ AUTO_CLASSES = {
 @lru_cache(maxsize=2)
 def load_tokenizer(encoder: Encoder) -> Any:
     try:
-        return transformers.AutoTokenizer.from_pretrained(encoder.folder, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(encoder.folder, trust_remote_code=False)
     except (OSError, ValueError, KeyError) as error:
         raise _unusable(encoder, error) from error
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(f"{encoder.folder} has a tokenizer written in Python. Give it a tokenizer.json.")
+    return tokenizer
 
 
 def load_model(encoder: Encoder, auto_class: str, labels: Sequence[str], pretrained: bool = True) -> Any:

@@ -50,7 +50,10 @@ def _untrained_model(recipe: "Recipe", scratch: Path) -> Path:
     czlm_tokenizer.save(words, folder, max_length=512, token_types=False)
     tokenizer, special = czlm_tokenizer.load(words), czlm_tokenizer.special_tokens(words)
     ids = {role: tokenizer.token_to_id(token) for role, token in vars(special).items()}
-    index = TokenIndex.model_construct(
+    index = TokenIndex(
+        tokenizer="",
+        unigram_entropy=0,
+        splits={},
         vocab_size=report.vocab_size if recipe.tokenizer.existing else recipe.tokenizer.vocab_size,
         special=SpecialIds(**ids, all=list(ids.values())),
     )
