@@ -24,7 +24,7 @@ UPSTREAM = {
     "tokens": ("corpus", "tokenizer"),
     "pretrain": ("tokenizer", "tokens"),
     "eval": ("pretrain",),
-    "release": ("pretrain", "eval"),
+    "release": ("corpus", "tokenizer", "pretrain", "eval"),
 }
 STAGES = tuple(UPSTREAM)
 REUSABLE = ("corpus", "tokenizer", "tokens")
@@ -57,13 +57,14 @@ class Run:
     def stages(self) -> dict[str, Stage]:
         recipe = self.recipe
         folders = {name: self.folder_of(name) for name in STAGES}
+        licenses = {source.name: source.license for source in recipe.corpus.sources}
         return {
             "corpus": CorpusStage(recipe.corpus, partial(task_texts, recipe.eval)),
             "tokenizer": TokenizerStage(recipe.tokenizer, folders["corpus"]),
             "tokens": TokensStage(recipe.tokens, folders["corpus"], folders["tokenizer"]),
             "pretrain": self.pretraining,
             "eval": EvalStage(recipe.eval, folders["pretrain"] / "model", folders["corpus"]),
-            "release": ReleaseStage(recipe.release, folders),
+            "release": ReleaseStage(recipe.release, folders, licenses),
         }
 
     @cached_property

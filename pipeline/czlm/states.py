@@ -62,11 +62,15 @@ def states(run: Run, *, inputs: bool = True) -> dict[str, State]:
 
 
 def protect_training(run: Run, found: dict[str, State]) -> None:
-    """Refuse to rebuild what checkpoints rest on: the old tokenizer would be gone by the time it showed."""
+    """Refuse to rebuild what training rests on: the old tokenizer would be gone by the time it showed."""
     steps = checkpoint_steps(run.folder_of("pretrain"))
-    for name in STAGES[: STAGES.index("pretrain")]:
-        if steps and found[name].kind == "stale":
+    if not steps and found["pretrain"].manifest is None:
+        return
+    work = f"checkpoints up to step {steps[-1]}" if steps else "trained model"
+    # Checkpoints outlive some changes to pretraining's own settings; that stage judges those.
+    for name in STAGES[: STAGES.index("pretrain") + (not steps)]:
+        if found[name].kind == "stale":
             raise InputError(
-                f"The checkpoints up to step {steps[-1]} rest on the {name} stage, and {found[name].reason}. "
-                f"Undo that, choose another --out, or discard them with --restart {name}."
+                f"The {work} would be lost: {found[name].reason}. "
+                f"Undo that, choose another --out, or start again with --restart {name}."
             )

@@ -46,6 +46,11 @@ def _generator(plan: Plan) -> Iterator[str]:
         )
     if shape.architecture == "modernbert" and shape.width // shape.heads % 2:
         yield f"pretrain.generator.width_ratio gives the odd width {shape.width}. Make it a multiple of 64."
+    if settings.training == "gumbel" and plan.settings.activation_checkpointing:
+        yield (
+            "pretrain.activation_checkpointing cannot recompute gumbel's frozen discriminator. "
+            "Lower pretrain.micro_batch_tokens instead."
+        )
     if settings.training != "mle" and settings.warmup_steps >= plan.steps:
         yield (
             f"pretrain.generator.warmup_steps: {settings.training} would never start in {plan.steps} steps. "

@@ -19,7 +19,7 @@ from czlm.pretrain.engine.plain import Engine
 from czlm.pretrain.engine.zero import ZeroEngine
 from czlm.pretrain.group import Group
 from czlm.pretrain.job import Job
-from czlm.pretrain.model import start
+from czlm.pretrain.model import start, stock
 from czlm.pretrain.model.attention import take_packed_rows
 from czlm.pretrain.objectives.terms import Dials, Objective
 from czlm.pretrain.plan import Stretch
@@ -34,7 +34,7 @@ class Trainer:
         for model in self.objective.parts().values():
             take_packed_rows(model)
             if settings.activation_checkpointing:
-                model.gradient_checkpointing_enable({"use_reentrant": False})
+                stock.recompute_layers(model)
         self.module = FlatObjective(self.objective.train(), self.hardware)
         self.micro_tokens = settings.micro_batch_tokens or self._tokens_that_fit()
         self.engine = (ZeroEngine if settings.engine == "deepspeed" else Engine)(self.module, settings, group)
@@ -49,14 +49,14 @@ class Trainer:
         """`totals` are the counts of every rank's share, summed."""
         if self.plan.model.dropout:
             torch.manual_seed(int(keys(self.plan.seed, Purpose.DROPOUT, step, self.group.ranks.rank)[0]))
-        counts, dials = self._scalars(step, totals)
+        counts, dials = self.scalars(step, totals)
         return self.engine.step(share.micro_batches, counts, dials, float(self.plan.learning_rate(step)))
 
     @torch.no_grad()
     def heldout(self, step: int) -> Figures:
         """This rank's part of the figures on held-out text, with what ignoring all context would score."""
         share = self._heldout(self.plan.stretch_at(step).seq_len)
-        counts, dials = self._scalars(step, self.group.sum(share.counts))
+        counts, dials = self.scalars(step, self.group.sum(share.counts))
         log_unigrams = start.log_unigrams(self.job.tokens).to(self.group.device)
         totals: Figures = {}
         self.objective.eval()
@@ -67,7 +67,7 @@ class Trainer:
         self.objective.train()
         return totals
 
-    def _scalars(self, step: int, totals: Sequence[float]) -> tuple[Counts[Tensor], Dials]:
+    def scalars(self, step: int, totals: Sequence[float]) -> tuple[Counts[Tensor], Dials]:
         """A count of 0 becomes 1: its sum is 0 too."""
         values = [
             *(max(total, 1) for total in totals),
@@ -102,7 +102,7 @@ class Trainer:
 
             def forward(rows: int, stretch: Stretch = stretch) -> object:
                 micro = self._feed(store, rows * stretch.seq_len).sample(stretch, rows)
-                return self.module.figures(micro.to(self.group.device), *self._scalars(1, [1, 1, 1]))
+                return self.module.figures(micro.to(self.group.device), *self.scalars(1, [1, 1, 1]))
 
             fits.append(memory.rows_that_fit(self.module, forward, free) * stretch.seq_len)
         return min(fits)

@@ -98,7 +98,7 @@ class Feed:
         starts = np.flatnonzero(positions == 0)
         room = self._room.get(positions.shape, 0)
         if len(starts) >= room:
-            room = self._room[positions.shape] = 1 << (len(starts) * 3 // 2).bit_length()
+            room = self._room[positions.shape] = 1 << max(len(starts) * 3 // 2, 63).bit_length()
         boundaries = np.full(room, positions.size, np.int32)
         boundaries[: len(starts)] = starts
         return self._tensor(boundaries)

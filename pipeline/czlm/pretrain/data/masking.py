@@ -25,14 +25,11 @@ def choose(rows: Rows, row_keys: Keys, rate: float, scheme: Scheme) -> Masks:
     text_tokens = rows.text.sum(axis=1, keepdims=True)
     budget = np.minimum(np.maximum(np.rint(rate * text_tokens), 1), text_tokens)
 
-    firsts = np.flatnonzero(_unit_starts(rows, row_keys, scheme))
+    firsts, unit_keys = _units(rows, row_keys, scheme)
     lengths = np.diff(firsts, append=rows.ids.size)
-    row, column = np.divmod(firsts, seq_len)
     # One sort of 32-bit numbers orders the tokens: the unit's random key above, the column below.
     bits = (seq_len - 1).bit_length()
-    priority = (keys(keys(row_keys, Purpose.MASK)[row] + column.astype(np.uint64)) >> (33 + bits)).astype(
-        np.uint32
-    )
+    priority = (unit_keys >> (33 + bits)).astype(np.uint32)
     priority[~rows.text.ravel()[firsts]] = 1 << (31 - bits)
     ranked = np.repeat(priority << bits, lengths).reshape(count, seq_len) | np.arange(
         seq_len, dtype=np.uint32
@@ -54,17 +51,16 @@ def choose(rows: Rows, row_keys: Keys, rate: float, scheme: Scheme) -> Masks:
     return Masks(at, used)
 
 
-def _unit_starts(rows: Rows, row_keys: Keys, scheme: Scheme) -> Flags:
-    if scheme == "token":
-        return np.ones_like(rows.text)
+def _units(rows: Rows, row_keys: Keys, scheme: Scheme) -> tuple[Ints, Keys]:
+    """Where each token or word starts in the flattened rows, and its key. A span's words share one."""
     edges = ~rows.text
     edges[:, 1:] |= ~rows.text[:, :-1]
-    words: Flags = edges | rows.word_starts
-    if scheme == "word":
-        return words
+    firsts = np.flatnonzero(edges | rows.word_starts | (scheme == "token"))
+    row = firsts // rows.ids.shape[1]
+    unit_keys = keys(keys(row_keys, Purpose.MASK)[row] + (firsts - row * rows.ids.shape[1]).astype(np.uint64))
+    if scheme != "span":
+        return firsts, unit_keys
     # A span ends after a word with probability 0.55, and after its third at the latest.
-    row, column = np.nonzero(words)
-    opens = edges[row, column] | (uniform(keys(row_keys, Purpose.SPAN)[row], column) < 0.55)
-    number = np.arange(len(row))
-    words[row, column] = (number - np.maximum.accumulate(np.where(opens, number, 0))) % 3 == 0
-    return words
+    opens = edges.ravel()[firsts] | (uniform(unit_keys, Purpose.SPAN) < 0.55)
+    number = np.arange(len(firsts))
+    return firsts, unit_keys[number - (number - np.maximum.accumulate(np.where(opens, number, 0))) % 3]

@@ -55,7 +55,7 @@ class ZeroEngine(Engine):
                 "reduce_bucket_size": sum(len(flat) for flat in self.module.flat),
             },
         }
-        return Accelerator(deepspeed_plugin=DeepSpeedPlugin(hf_ds_config=config), mixed_precision="no")
+        return Accelerator(deepspeed_plugin=_Plugin(hf_ds_config=config), mixed_precision="no")
 
     def _without_exchange(self) -> Any:
         return nullcontext()  # ZeRO-1 waits for the last micro-batch by itself, and ZeRO-2 cannot.
@@ -69,6 +69,11 @@ class ZeroEngine(Engine):
     def _own_part(self, whole: Tensor, held: Tensor) -> Tensor:
         ranks = self.group.ranks
         return F.pad(whole, (0, len(held) * ranks.count - len(whole))).view(ranks.count, -1)[ranks.rank]
+
+
+class _Plugin(DeepSpeedPlugin):  # type: ignore[misc]
+    def set_deepspeed_weakref(self) -> None:
+        """Only ZeRO-3 needs transformers told, and that fails if it was imported with DeepSpeed hidden."""
 
 
 def _gather(part: Tensor) -> Tensor:

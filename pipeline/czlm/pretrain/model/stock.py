@@ -1,9 +1,11 @@
 """What differs between the architectures: configs, classes, and where their heads are."""
 
+from functools import partial
 from typing import Any, Literal
 
 import transformers
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from czlm.pretrain.model.attention import Layout
 from czlm.pretrain.settings import ModelSettings
@@ -58,6 +60,13 @@ def set_dropout(config: Config, rate: float | None) -> None:
     for key, value in stock.to_dict().items():
         if "dropout" in key and value is not None:
             setattr(config, key, value if rate is None else rate)
+
+
+def recompute_layers(model: Model) -> None:
+    """Keep only each layer's input for the backward pass. The stock switch leaves out ALBERT."""
+    for module in model.modules():
+        if type(module).__name__ in ("BertLayer", "ElectraLayer", "AlbertLayer", "ModernBertEncoderLayer"):
+            module.forward = partial(checkpoint, module.forward, use_reentrant=False)
 
 
 def encode(model: Model, embeddings: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> Tensor:

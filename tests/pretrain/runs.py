@@ -1,0 +1,59 @@
+"""Small trainings, and what they leave behind."""
+
+from unittest import mock
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from czlm import runner, stop
+from czlm.errors import Paused
+from czlm.pretrain.group import Group
+from czlm.pretrain.ranks import Ranks
+from czlm.pretrain.records import checkpoint_folder, checkpoint_steps
+from czlm.pretrain.trainer import Trainer
+
+MODERN_RTD = "model.architecture=modernbert pretrain.objective=rtd"
+VARIANTS = {
+    "bert": "model.architecture=bert",
+    "bert-nsp": "model.architecture=bert pretrain.pair_task=nsp pretrain.masking=token",
+    "albert-sop": "model.architecture=albert pretrain.pair_task=sop pretrain.masking=span",
+    "modernbert": "model.architecture=modernbert",
+    "electra-mlm": "pretrain.objective=mlm",
+    "electra": "",
+    "electra-separate": "pretrain.generator.embeddings=separate pretrain.label_smoothing=0.1",
+    "electra-reinforce": "pretrain.generator.training=reinforce pretrain.generator.warmup_steps=2",
+    "electra-gumbel": "pretrain.generator.training=gumbel pretrain.generator.warmup_steps=2",
+    "modernbert-rtd": MODERN_RTD,
+    "modernbert-disentangled": f"{MODERN_RTD} pretrain.generator.embeddings=disentangled",
+}
+PHASES = "'pretrain.phases=[{start: 4, seq_len: 64, batch_tokens: 192, mask_rate: 0.1}]'"
+
+
+def trainer_of(run):
+    return Trainer(run.pretraining.job(), Group(Ranks(), torch.device("cpu")))
+
+
+def train(run):
+    runner.run_locally(run, "pretrain")
+    return run
+
+
+def stopping_after(steps):
+    """A request to stop arrives during that step of this start."""
+    return mock.patch.object(stop, "requested", side_effect=[False] * (steps - 1) + [True])
+
+
+def interrupt(run, after):
+    with stopping_after(after), pytest.raises(Paused):
+        train(run)
+
+
+def saved(folder, step=None):
+    """Weights and moments of a run's checkpoint, by default the last."""
+    checkpoint = checkpoint_folder(folder / "pretrain", step or checkpoint_steps(folder / "pretrain")[-1])
+    return load_file(checkpoint / "model.safetensors") | load_file(checkpoint / "optimizer.safetensors")
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
