@@ -4,6 +4,7 @@ corpus:
     - {name: sample, path: sample/texts, license: Apache-2.0}
   heldout_share: 0.1
 tokenizer: {vocab_size: 1024}
+tokens: {units: 2, workers: 1}
 model: {architecture: electra, size: tiny}
 pretrain:
   steps: 150

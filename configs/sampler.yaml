@@ -14,7 +14,7 @@ corpus:
 tokenizer: {vocab_size: 4096}
 model: {architecture: modernbert, size: tiny}
 pretrain:
-  flops: 3e13
+  flops: 1.5e13
   seq_len: 64
   batch_tokens: 2048
   phases: [{start: 0.9, seq_len: 128}]
@@ -22,7 +22,10 @@ pretrain:
   heldout_every: 500
   heldout_tokens: 65536
 eval:
+  seeds: [1, 2]
+  rates: [4e-4, 1e-3]
+  epochs: 3
   tasks:
     - {name: facebook, path: $CZLM_DATA/sentiment/facebook}
-    - {name: svob-headlines, path: $CZLM_DATA/sts/svob}
-    - {name: svob-images, path: $CZLM_DATA/sts/svob}
+    - {name: svob-headlines, path: $CZLM_DATA/sts/svob, epochs: 10}
+    - {name: svob-images, path: $CZLM_DATA/sts/svob, epochs: 10}

@@ -62,10 +62,14 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"--out {folder} is no run folder, yet holds `{taken[0]}`. Choose a new folder.")
 
 
-def check(run: Run, until: str = STAGES[-1], *, fetch: bool = False) -> dict[str, State]:
+def check(
+    run: Run, until: str = STAGES[-1], *, fetch: bool = False, skip_unfetched: bool = False
+) -> dict[str, State]:
     """Raise for all that can be known to be wrong before any work is done."""
     found = states(run)
     protect_training(run, found)
+    if run.recipe.eval.augment and run.recipe.pretrain.objective != "rtd":
+        raise InputError("eval.augment rewrites texts with a generator, which only rtd trains. Set it to 0.")
     unfinished = [name for name in stages_until(until) if not found[name].finished]
     if "corpus" in unfinished and "eval" not in unfinished:
         unfinished.append("eval")  # The corpus is decontaminated against the tasks.
@@ -73,7 +77,8 @@ def check(run: Run, until: str = STAGES[-1], *, fetch: bool = False) -> dict[str
     for name in reversed(unfinished):
         if fetch:
             run.stages[name].fetch()
-        run.stages[name].check()
+        if not (skip_unfetched and run.stages[name].needs_fetch()):
+            run.stages[name].check()
     return found
 
 

@@ -44,6 +44,9 @@ class TokenizerStage(Stage):
             for key, folder in folders.items()
         }
 
+    def needs_fetch(self) -> bool:
+        return not all(map(existing.on_disk, self._named().values()))
+
     def fetch(self) -> None:
         for name in self._named().values():
             existing.fetch(name)

@@ -58,18 +58,26 @@ def check_name(name: str) -> None:
         ) from error
 
 
-def fetch(name: str) -> Path:
-    """The tokenizer's folder: the one named, or the Hub's copy, downloaded unless it is cached."""
+def on_disk(name: str) -> Path | None:
+    """The tokenizer's folder, if it can be had with no network: the one named, or the Hub's cached copy."""
     from huggingface_hub import snapshot_download
 
     check_name(name)
     if is_path(name):
         return Path(name)
-    # The cache comes first: a compute node would wait for the network to time out.
     with suppress(OSError):
         cached = Path(snapshot_download(name, allow_patterns=list(PATTERNS), local_files_only=True))
         if all((cached / file).exists() for file in FILES):
             return cached
+    return None
+
+
+def fetch(name: str) -> Path:
+    """The cache comes first: a compute node would wait for the network to time out."""
+    from huggingface_hub import snapshot_download
+
+    if folder := on_disk(name):
+        return folder
     try:
         return Path(snapshot_download(name, allow_patterns=list(PATTERNS)))
     except OSError as error:

@@ -67,7 +67,8 @@ def record_probes(trainer: Trainer) -> None:
     folder, device = trainer.job.folder, trainer.group.device
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "model")
     texts: list[tuple[str, str | None]] = [(text, None) for text in czlm_tokenizer.PROBES]
-    texts += [(czlm_tokenizer.PROBES[0], czlm_tokenizer.PROBES[1])]
+    over_long = " ".join(czlm_tokenizer.PROBES * (tokenizer.model_max_length // 100 + 1))
+    texts += [(czlm_tokenizer.PROBES[0], czlm_tokenizer.PROBES[1]), (over_long, None)]
     encoded = [tokenizer(text, pair, truncation=True) for text, pair in texts]
     lengths = [len(piece.input_ids) for piece in encoded]
     ids = torch.tensor([[token for piece in encoded for token in piece.input_ids]], device=device)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,25 @@ from czlm.pretrain.settings import PRESETS
 FILES = ["*.json", "*.safetensors", "vocab.txt", "spiece.model"]
 
 
-def locate(name: str, key: str, files: list[str] = FILES) -> Path:
-    """A folder, or a Hub model's folder in the cache; the network is asked only for what is missing."""
+def on_disk(name: str, file: str) -> Path | None:
+    """The folder named or, if it holds that file, a Hub model's folder in the cache."""
     if Path(name).is_dir():
         return Path(name)
     import huggingface_hub as hub
 
-    wanted = "config.json" if files == ["config.json"] else "model.safetensors"
-    try:
-        if isinstance(cached := hub.try_to_load_from_cache(name, wanted), str):
+    with suppress(ValueError):  # Not a Hub name, as `locate` will say.
+        if isinstance(cached := hub.try_to_load_from_cache(name, file), str):
             return Path(cached).parent
+    return None
+
+
+def locate(name: str, key: str, files: list[str] = FILES) -> Path:
+    """A model's folder; the network is asked only for what is missing."""
+    if folder := on_disk(name, "config.json" if files == ["config.json"] else "model.safetensors"):
+        return folder
+    import huggingface_hub as hub
+
+    try:
         return Path(hub.snapshot_download(name, allow_patterns=files, ignore_patterns=["*/*"]))
     except (OSError, ValueError) as error:
         raise InputError(

@@ -44,6 +44,9 @@ class PretrainStage(Stage):
     def inputs(self) -> dict[str, str | None]:
         return {key: origin.digest(name) for key, name in self._origins().items()}
 
+    def needs_fetch(self) -> bool:
+        return not all(origin.on_disk(name, "model.safetensors") for name in self._origins().values())
+
     def fetch(self) -> None:
         for key, name in self._origins().items():
             origin.locate(name, key)

@@ -1,0 +1,54 @@
+"""`czlm bench pretrain`."""
+
+from typing import Annotated
+
+import typer
+
+from czlm.commands.arguments import JsonOption, OverridesArgument, RecipeArgument
+
+
+def command(
+    recipe: RecipeArgument,
+    overrides: OverridesArgument = None,
+    as_json: JsonOption = False,
+    ranks: Annotated[int, typer.Option(min=1, help="Processes on this machine. srun sets its own.")] = 1,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to time each contender.")] = 10,
+) -> None:
+    """Time a recipe's training step beside stock transformers. Add tokens.from=RUN for real text."""
+    from functools import partial
+
+    from rich.table import Table
+
+    from czlm import console
+    from czlm.pipeline import rehearsal
+    from czlm.pretrain.bench.speed import measure
+    from czlm.pretrain.launch import launch
+    from czlm.pretrain.ranks import Ranks
+    from czlm.recipe import load
+
+    work = partial(measure, rehearsal(load(recipe, overrides or ())).pretraining, seconds)
+    own = Ranks.from_environment()
+    speed = work(own) if own.count > 1 else launch(work, ranks)
+    if not own.leader:
+        return
+    if as_json:
+        print(speed.model_dump_json(indent=2))
+        return
+    table = Table("", box=None, pad_edge=False)
+    for header in "tokens/s", "utilisation", "peak memory", "warm-up":
+        table.add_column(header, justify="right")
+    for name, pace in {"czlm": speed.czlm, **speed.stock}.items():
+        table.add_row(
+            name,
+            f"{pace.tokens_per_second:,.0f}",
+            f"{pace.utilisation:.0%}",
+            f"{pace.peak_bytes / 2**30:.2f} GiB",
+            f"{pace.warm_up_seconds:.0f} s",
+        )
+    console.out.print(
+        f"{speed.model.architecture}, {speed.model.layers} x {speed.model.width}, length {speed.seq_len}, "
+        f"{speed.batch_tokens:,} tokens a step, vocabulary {speed.vocab_size:,}, {speed.text} text\n"
+        f"{speed.ranks} x {speed.device}, {speed.engine}, {speed.precision}{', compiled' * speed.compiled}"
+    )
+    console.out.print(table)
+    console.out.print(f"czlm runs at {speed.ratio:.2f} times the faster stock rate.")

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from czlm.commands.arguments import JsonOption, OverridesArgument, RecipeArgument
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command("plan")
+def plan(
+    recipe: RecipeArgument,
+    overrides: OverridesArgument = None,
+    bench: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="From `czlm bench pretrain --json`, to estimate hours."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a recipe, and show its stages, parameters, tokens, FLOPs and disk."""
+    from rich.filesize import decimal
+    from rich.table import Table
+
+    from czlm import console
+    from czlm.forecast import forecast
+    from czlm.pipeline import rehearsal
+    from czlm.recipe import load
+
+    run = rehearsal(load(recipe, overrides or ()))
+    found = forecast(run, bench)
+    if as_json:
+        print(found.model_dump_json(indent=2))
+        return
+    table = Table("stage", "", "units", "disk, roughly", box=None, pad_edge=False)
+    for stage in found.stages:
+        disk = decimal(stage.disk_bytes) if stage.disk_bytes else ""
+        table.add_row(stage.name, stage.state, str(stage.units or ""), disk)
+    console.out.print(table)
+
+    model = run.recipe.model
+    generator = f", generator {size / 1e6:.1f} M" if (size := found.generator_parameters) else ""
+    lines = [
+        f"Model:    {model.architecture}, {model.layers} x {model.width}, "
+        f"{found.parameters / 1e6:.1f} M parameters{generator}",
+        f"Training: {found.steps:,} steps, {found.tokens:,} tokens, {found.flops:.2e} FLOPs",
+        f"Time:     about {hours.wall:.3g} hours ({hours.device:.3g} device-hours) on {hours.measured_on}"
+        if (hours := found.hours)
+        else "Time:     to estimate it, give --bench the output of `czlm bench pretrain RECIPE --json`",
+    ]
+    console.out.print("", *lines, sep="\n", soft_wrap=True)

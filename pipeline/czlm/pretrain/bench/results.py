@@ -1,0 +1,48 @@
+"""What the benchmarks print with --json."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from czlm.files import Record
+from czlm.pretrain.settings import ModelSettings
+
+Text = Literal["real", "synthetic"]
+
+
+class Pace(BaseModel):
+    tokens_per_second: float
+    """Over all ranks, without padding."""
+    utilisation: float
+    """czlm's FLOPs for those tokens, as a share of the device's measured rate for large matrix products."""
+    peak_bytes: int
+    """On the first rank: what torch has reserved on a GPU, or the process's resident memory."""
+    warm_up_seconds: float
+
+
+class TrainingSpeed(Record):
+    model: ModelSettings
+    seq_len: int
+    batch_tokens: int
+    vocab_size: int
+    flops_per_token: float
+    text: Text
+    device: str
+    ranks: int
+    engine: str
+    precision: str
+    compiled: bool
+    czlm: Pace
+    stock: dict[str, Pace]
+    ratio: float
+    """Of czlm's rate to the best of `stock`."""
+
+
+class LoaderSpeed(Record):
+    text: Text
+    tokens_per_second: float
+    """Of CPU time."""
+    padding: float
+    index_tokens: int
+    seek_seconds: float
+    seek_peak_bytes: int
