@@ -4,6 +4,10 @@ import os
 import subprocess
 import sys
 
+from typer.testing import CliRunner
+
+from czlm import cli
+
 CZLM = [sys.executable, "-m", "czlm"]
 
 
@@ -21,3 +25,10 @@ def refusal(*arguments, **options):
     assert "Traceback" not in stderr
     (message,) = [line for line in stderr.splitlines() if line.startswith("czlm: ")]
     return message
+
+
+def czlm_here(*arguments):
+    """The output of a command that runs in this process, which spares it seconds of imports."""
+    result = CliRunner().invoke(cli.app, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout

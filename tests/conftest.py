@@ -1,14 +1,24 @@
 import os
+import shlex
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
-from czlm import process
+from czlm import process, recipe
+from czlm.pipeline import Run
 from tests.commands import czlm
+
+SMALL = """
+model.width=32 model.heads=2 model.layers=2 pretrain.precision=fp32
+pretrain.seq_len=32 pretrain.batch_tokens=160 pretrain.steps=8 pretrain.heldout_tokens=128
+pretrain.log_every=1 pretrain.heldout_every=100 pretrain.checkpoint_every=100 eval.tasks=[]
+"""
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+# Exactness is promised on the CPU. `make test-gpu` sets this for the tests that need a card.
+os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CZLM_TEST_GPU", "")
 process.hide_deepspeed()
 
 
@@ -36,6 +46,20 @@ def czlm_data():
     if "CZLM_DATA" not in os.environ:
         pytest.skip("needs real Czech data: set CZLM_DATA")
     return Path(os.environ["CZLM_DATA"])
+
+
+@pytest.fixture
+def small(demo_tokens):
+    """Overrides that make the demo a model that trains in milliseconds."""
+    return [f"tokens.from={demo_tokens}", *SMALL.split()]
+
+
+@pytest.fixture
+def new_run(small, tmp_path):
+    def make(overrides="", name="run"):
+        return Run(tmp_path / name, recipe.load("demo", [*small, *shlex.split(overrides)]))
+
+    return make
 
 
 def built_once(folder, *command):

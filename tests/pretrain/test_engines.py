@@ -20,7 +20,7 @@ from czlm.pretrain.launch import launch
 from czlm.pretrain.ranks import Ranks
 from czlm.pretrain.records import Summary, checkpoint_steps, read_metrics
 from czlm.pretrain.trainer import Trainer
-from tests.pretrain.conftest import SMALL
+from tests.conftest import SMALL
 from tests.pretrain.runs import PHASES, VARIANTS, assert_identical, saved, stopping_after, trainer_of
 
 pytestmark = pytest.mark.xdist_group("engines")

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCE := pipeline tokenizer eval slurm
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadgroup
+
+.PHONY: demo test test-cluster test-install test-gpu lint docs
+
+demo: $(VENV)/.installed
+	$(BIN)/czlm run demo --out runs/demo
+
+test: $(VENV)/.installed
+	$(PYTEST)
+
+test-cluster: $(VENV)/.installed
+	$(BIN)/pytest -m cluster
+
+test-install: $(VENV)/.installed
+	$(BIN)/pytest -m install
+
+test-gpu: $(VENV)/.installed
+	CZLM_TEST_GPU=$${CUDA_VISIBLE_DEVICES:-0} $(BIN)/pytest tests/pretrain/test_gpu.py
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m czlm.reference > docs/recipes.md
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q $(SOURCE)
+	touch $@

@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import pytest
+
+from czlm import recipe
+from czlm.errors import InputError
+from czlm.forecast import forecast
+from czlm.layers import CONFIGS
+from czlm.pipeline import rehearsal
+
+PUBLIC = sorted({path.stem for path in CONFIGS.glob("*.yaml")} - {"demo", "sampler"})
+
+
+def written(folder, text, name="recipe.yaml"):
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_text(text, encoding="utf-8")
+    return folder / name
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_shipped_recipe_passes_its_checks_before_anything_is_downloaded(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    found = forecast(rehearsal(recipe.load(name)))
+    assert found.stages[0].state == "to download and build" and found.tokens > 1e9
+
+
+def test_the_sampler_passes_its_checks_and_names_all_of_the_data(czlm_data):
+    sampler = recipe.load("sampler")
+    assert forecast(rehearsal(sampler)).flops == pytest.approx(sampler.pretrain.flops, rel=0.001)
+    assert {source.path for source in sampler.corpus.sources} == set(czlm_data.glob("pretrain/*.jsonl.zst"))
+
+
+def test_sources_alone_make_a_recipe(tmp_path):
+    loaded = recipe.load(written(tmp_path, "corpus: {sources: [texty]}"))
+    assert (loaded.corpus.sources[0].name, loaded.corpus.sources[0].path) == ("texty", tmp_path / "texty")
+    assert (loaded.model.architecture, loaded.pretrain.objective) == ("electra", "rtd")
+
+
+def test_maps_merge_lists_replace_and_the_command_line_wins(tmp_path):
+    written(tmp_path / "base", "extends: demo\npretrain: {steps: 7, seq_len: 32}\ncorpus: {sources: [a, b]}")
+    child = written(tmp_path, "extends: base/recipe.yaml\npretrain: {steps: 9}\neval: {seeds: [4]}")
+    loaded = recipe.load(child, ["pretrain.learning_rate=3e-4", "corpus.sources.1.weight=2", "eval.note=007"])
+    assert (loaded.pretrain.steps, loaded.pretrain.seq_len, loaded.pretrain.batch_tokens) == (9, 32, 1024)
+    assert (loaded.pretrain.learning_rate, loaded.eval.seeds, loaded.eval.note) == (3e-4, (4,), "007")
+    assert [(source.path, source.weight) for source in loaded.corpus.sources] == [
+        (tmp_path / "base/a", 1),
+        (tmp_path / "base/b", 2),
+    ]
+
+
+def test_a_path_on_the_command_line_starts_at_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TEXTS", "/data")
+    sources = recipe.load("demo", ["corpus.sources=[mé texty, $TEXTS/news]"]).corpus.sources
+    assert [source.path for source in sources] == [tmp_path / "mé texty", Path("/data/news")]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "objective", "rate", "mask_rate"),
+    [
+        ("model.architecture=bert model.size=base", "mlm", 1e-4, 0.15),
+        ("model.size=large", "rtd", 2e-4, 0.25),
+        ("model.architecture=modernbert model.size=base", "mlm", 8e-4, 0.3),
+    ],
+)
+def test_training_defaults_follow_the_model(overrides, objective, rate, mask_rate):
+    found = recipe.load("demo", overrides.split()).pretrain
+    assert (found.objective, found.learning_rate, found.mask_rate) == (objective, rate, mask_rate)
+
+
+def test_a_stored_recipe_comes_back_whole_and_one_from_a_newer_czlm_is_refused(tmp_path):
+    loaded = recipe.load("czert-a", ["eval.note=$HOME: ž"])
+    recipe.store(loaded, tmp_path)
+    assert recipe.load_stored(tmp_path) == loaded
+    stored = tmp_path / "recipe.yaml"
+    stored.write_text(stored.read_text().replace("format: 1", "format: 2", 1))
+    with pytest.raises(InputError, match="newer czlm"):
+        recipe.load_stored(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "seed: 1\npretrain:\n  stesp: 5",
+            r"recipe.yaml:3: pretrain.stesp: .* Did you mean pretrain.steps\?",
+        ),
+        ("steps: 5", r"recipe.yaml:1: steps: .* Did you mean pretrain.steps\?"),
+        ("pretrain:\n  steps: many", r"recipe.yaml:2: pretrain.steps: 'many' will not do"),
+        ("model: {size: huge}", r"model.size: 'huge' will not do.*'tiny'"),
+        ("model: {width: 100, heads: 3}", r"not a multiple of heads 3"),
+        ("seed: 1\nseed: 2", r"recipe.yaml:2: seed is set twice"),
+        ("pretrain:\n  steps: [1", r"recipe.yaml:2: not valid YAML"),
+        ("extends: recipe.yaml", r"`extends` leads back"),
+        ("extends: dmeo", r"dmeo: no such file.*demo"),
+        ("corpus: {sources: [$NOT_SET_ANYWHERE/a]}", r"\$NOT_SET_ANYWHERE is not set"),
+        ("- a", r"holds no settings"),
+    ],
+)
+def test_a_wrong_recipe_is_told_where_and_how(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        recipe.load(written(tmp_path, text))

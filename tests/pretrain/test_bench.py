@@ -1,0 +1,50 @@
+"""That the benchmarks compare like with like. No test here depends on how fast anything is."""
+
+import json
+
+import pytest
+import torch
+
+from czlm.errors import InputError
+from czlm.pretrain.bench.baseline import StockPretraining
+from czlm.pretrain.objectives import replaced
+from tests.commands import czlm_here
+from tests.pretrain.runs import VARIANTS, trainer_of
+
+
+@pytest.mark.parametrize(
+    "variant", ["bert", "bert-nsp", "albert-sop", "modernbert", "electra", "modernbert-rtd"]
+)
+def test_the_baseline_computes_czlm_s_loss_on_rows_of_one_piece(new_run, monkeypatch, variant):
+    run = new_run(VARIANTS[variant])
+    trainer = trainer_of(run)
+    steps = map(trainer.feed.step, range(1, 9))
+    share = next(s for s in steps if (s.micro_batches[0].batch.positions[:, -1] == 31).all())
+    (micro,) = share.micro_batches
+    monkeypatch.setattr(replaced, "sample", lambda scores, noise: torch.full([len(scores)], 77))
+    monkeypatch.setattr(torch, "multinomial", lambda scores, count: torch.full([len(scores), 1], 77))
+    ours = trainer.module(micro, *trainer.scalars(1, share.counts))["loss"]
+    theirs = StockPretraining(run.pretraining.job())(micro.batch)
+    # The baseline also scores the pair of a row that has one segment.
+    torch.testing.assert_close(theirs, ours, rtol=0.003 if micro.batch.pair_labels.numel() else 1e-5, atol=0)
+
+
+def test_plan_turns_a_benchmark_s_rate_into_hours(small, tmp_path):
+    output = czlm_here("bench", "pretrain", "demo", *small, "pretrain.compile=false", "--seconds=0", "--json")
+    (tmp_path / "speed.json").write_text(output)
+    speed = json.loads(output)
+    rate = speed["czlm"]["tokens_per_second"]
+    assert speed["text"] == "real" and speed["ratio"] == rate / speed["stock"]["stock"]["tokens_per_second"]
+
+    plan = "plan", "demo", *small, "pretrain.steps=36000", "--json", "--bench"
+    hours = json.loads(czlm_here(*plan, tmp_path / "speed.json"))["hours"]
+    assert hours["wall"] == pytest.approx(10 * 160 / rate)
+    with pytest.raises(InputError, match="is no benchmark result"):
+        czlm_here(*plan, tmp_path / "nothing.json")
+
+
+def test_a_recipe_without_token_shards_is_timed_on_synthetic_text():
+    tiny = "model.size=tiny", "pretrain.batch_tokens=128", "pretrain.compile=false", "--seconds=0"
+    assert "vocabulary 32,768, synthetic text" in czlm_here("bench", "pretrain", "electra-small", *tiny)
+    loader = json.loads(czlm_here("bench", "loader", "demo", "--index-tokens=1e8", "--json"))
+    assert loader["index_tokens"] >= 1e8 and 0 <= loader["padding"] < 0.02
