@@ -22,8 +22,8 @@ pretrain:
   heldout_every: 500
   heldout_tokens: 65536
 eval:
-  seeds: [1, 2]
-  rates: [4e-4, 1e-3]
+  seeds: [1]
+  rates: [3e-4, 1e-3]
   epochs: 3
   tasks:
     - {name: facebook, path: $CZLM_DATA/sentiment/facebook}

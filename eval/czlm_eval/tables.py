@@ -120,7 +120,7 @@ def _sheet(task: TaskResult) -> Sheet:
         for this, other, sign in (pair.first, pair.second, 1), (pair.second, pair.first, -1):
             if best and other == best.title:
                 p_value = "<0.001" if pair.p_holm < 0.001 else f"{pair.p_holm:.3f}"
-                against[this] = [f"{sign * pair.difference:+.1f}", p_value]
+                against[this] = [f"{sign * pair.difference:+z.1f}", p_value]
     others = [metric for metric in task.scores[0].metrics if metric != task.metric]
     rows = [
         [

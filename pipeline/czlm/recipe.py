@@ -1,5 +1,6 @@
 """A recipe: the settings of every stage, composed, loaded and stored."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -94,12 +95,18 @@ def _list_at(tree: Tree, section: str, key: str) -> list[Any]:
 
 
 def _expand_shorthands(tree: Tree) -> None:
-    """A bare string stands for a source's path or a task's name, and an empty section for nothing."""
+    """A bare string stands for a source's path or a task, and an empty section for nothing."""
     for section in [name for name, value in tree.items() if value is None and name in Recipe.model_fields]:
         del tree[section]
-    for section, key, meaning in ("corpus", "sources", "path"), ("eval", "tasks", "name"):
-        entries = _list_at(tree, section, key)
-        entries[:] = [{meaning: entry} if isinstance(entry, str) else entry for entry in entries]
+    sources, tasks = _list_at(tree, "corpus", "sources"), _list_at(tree, "eval", "tasks")
+    sources[:] = [{"path": entry} if isinstance(entry, str) else entry for entry in sources]
+    tasks[:] = [_task_of(entry) if isinstance(entry, str) else entry for entry in tasks]
+
+
+def _task_of(text: str) -> Tree:
+    """A shipped task's name, or a file of labelled texts."""
+    path = Path(text)
+    return {"name": re.sub(r"\W+", "_", path.stem), "path": text} if path.suffix else {"name": text}
 
 
 def _continue_from_checkpoint(tree: Tree) -> None:

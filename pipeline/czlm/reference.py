@@ -29,7 +29,9 @@ corpus:
     - books/               # short for {path: books/}
 pretrain: {steps: 200000}
 eval:
-  tasks: [facebook]        # short for {name: facebook}
+  tasks:
+    - facebook             # a shipped task
+    - reviews.xlsx         # short for {name: reviews, path: reviews.xlsx}, a sentiment task
 ```
 
 Any key can follow a command as `KEY=VALUE`. The value is YAML, a number picks a list's entry, and paths are relative to the

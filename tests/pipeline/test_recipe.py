@@ -36,6 +36,11 @@ def test_sources_alone_make_a_recipe(tmp_path):
     assert (loaded.model.architecture, loaded.pretrain.objective) == ("electra", "rtd")
 
 
+def test_a_bare_task_is_a_shipped_one_or_a_file(tmp_path):
+    shipped, own = recipe.load(written(tmp_path, "eval: {tasks: [cna, Mé recenze.xlsx]}")).eval.tasks
+    assert (shipped.kind, own.name, own.path) == ("sts", "Mé_recenze", tmp_path / "Mé recenze.xlsx")
+
+
 def test_maps_merge_lists_replace_and_the_command_line_wins(tmp_path):
     written(tmp_path / "base", "extends: demo\npretrain: {steps: 7, seq_len: 32}\ncorpus: {sources: [a, b]}")
     child = written(tmp_path, "extends: base/recipe.yaml\npretrain: {steps: 9}\neval: {seeds: [4]}")

@@ -7,7 +7,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from czlm.errors import InputError
 from czlm.forecast import forecast
-from tests.pretrain.runs import MODERN_RTD, VARIANTS, trainer_of
+from tests.pretrain.runs import MODERN_RTD, VARIANTS, interrupt, trainer_of
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,11 @@ def test_flops_are_those_that_torch_counts(new_run, variant):
         trainer.module.figures(share.micro_batches[0], *trainer.scalars(1, share.counts))["loss"].backward()
     planned = 256 * trainer.plan.flops_per_token(trainer.plan.stretch_at(1))
     assert planned == pytest.approx(counter.get_total_flops(), rel=0.06)
+
+
+def test_many_passes_over_a_small_corpus_are_warned_of(new_run):
+    interrupt(run := new_run("pretrain.steps=100000"), 1)
+    assert "passes over the text" in (run.folder / "logs/run.log").read_text()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from czlm.pretrain.data.store import Store
 from czlm.pretrain.records import SUMMARY, SourceShare, Summary, latest_metrics
 from czlm.pretrain.trainer import Trainer
 
+MANY_PASSES = 100
+
 log = logging.getLogger(__name__)
 
 
@@ -48,6 +50,12 @@ def begin(trainer: Trainer, done: int) -> None:
         *(plan.model.architecture, sizes["model"] / 1e6, done + 1, plan.steps, trainer.group.ranks.count),
         *(hardware.name, trainer.engine.name, hardware.precision, ", compiled" * hardware.compiled),
     )
+    if (passes := tokens / sum(source.tokens for source in sources)) > MANY_PASSES:
+        log.warning(
+            "Training makes %.0f passes over the text, so the model may learn it by heart. "
+            "Watch the held-out loss; add text, or lower pretrain.steps.",
+            passes,
+        )
 
 
 def end(folder: Path, warnings: list[str]) -> None:
