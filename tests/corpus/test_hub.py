@@ -15,7 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 import xxhash
 
+from czlm.corpus.stage import CorpusStage
 from czlm.errors import Failure, InputError
+from czlm.recipe import load
 from tests.corpus.building import build, documents, stage
 
 COMMIT = "c0ffee00" * 5
@@ -23,21 +25,27 @@ CARD = """---
 configs:
 - {config_name: ces_Latn, data_files: [{split: train, path: data/ces_Latn/train/*}]}
 - {config_name: slk_Latn, data_files: [{split: train, path: data/slk_Latn/train/*}]}
+- {config_name: 20231101.cs, data_files: [{split: train, path: 20231101.cs/train-*}]}
 ---
 """
-TEXTS = documents(30)
+TEXTS, ARTICLES = documents(30), documents(5, first=30)
+# All three serve the same files, laid out as the two real ones lay out theirs.
+REPOSITORIES = "org/web|HuggingFaceFW/fineweb-2|wikimedia/wikipedia"
 
 
-def parquet(first, last):
-    table = pa.table({"text": TEXTS[first:last], "id": range(first, last), "score": [0.5] * (last - first)})
+def parquet(texts, first=0, extra="score"):
+    table = pa.table({"text": texts, "id": range(first, first + len(texts)), extra: [0.5] * len(texts)})
     pq.write_table(table, buffer := io.BytesIO())
     return buffer.getvalue()
 
 
 FILES = {
     "README.md": CARD.encode(),
-    **{f"data/ces_Latn/train/{n}.parquet": parquet(10 * n, 10 * n + 10) for n in range(3)},
-    "data/slk_Latn/train/0.parquet": parquet(0, 1),
+    "data/ces_Latn/train/0.parquet": parquet(TEXTS[:10]),
+    "data/ces_Latn/train/1.parquet": parquet(TEXTS[10:20], 10),
+    "data/ces_Latn/train/2.parquet": parquet(TEXTS[20:], 20, extra="only_in_this_file"),
+    "data/slk_Latn/train/0.parquet": parquet(TEXTS[:1]),
+    "20231101.cs/train-00000-of-00001.parquet": parquet(ARTICLES),
 }
 FOLDERS = {name.rsplit("/", depth)[0] for name in FILES for depth in range(1, name.count("/") + 1)}
 
@@ -55,7 +63,7 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
         form = unquote(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
-        match = re.fullmatch(r"(?:/api)?/datasets/org/web(?:/([\w-]+)/(\w+)/?(.*))?", path)
+        match = re.fullmatch(rf"(?:/api)?/datasets/(?:{REPOSITORIES})(?:/([\w-]+)/(\w+)/?(.*))?", path)
         action, revision, name = match.groups() if match else ("", "", "")
         if not match:
             self.answer(b"", 404, {"X-Error-Code": "RepoNotFound"})
@@ -149,6 +157,16 @@ def test_a_fetched_data_set_is_built_offline_and_its_commit_recorded(hub, tmp_pa
     built = build(tmp_path, SOURCE)
     assert {row["id"]: row["text"] for row in built.rows()} == {str(n): text for n, text in enumerate(TEXTS)}
     assert built.report.sources[0].revision == COMMIT
+
+
+@pytest.mark.parametrize("recipe", ["bert-base", "electra-small", "electra-base"])
+def test_the_sources_of_a_shipped_recipe_are_fetched_and_built(hub, tmp_path, recipe):
+    settings = load(recipe, []).corpus
+    CorpusStage(settings).fetch()
+    corpus = build(tmp_path, *(source.model_dump() for source in settings.sources))
+    read = {source.hub: source.read.documents for source in corpus.report.sources}
+    assert read == {"wikimedia/wikipedia": len(ARTICLES), "HuggingFaceFW/fineweb-2": len(TEXTS)}
+    assert sorted(corpus.texts(source="wikipedia")) == sorted(ARTICLES)
 
 
 def test_a_size_limit_stops_the_download(hub, tmp_path):

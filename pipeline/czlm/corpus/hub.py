@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -112,10 +113,22 @@ def _commit(source: Source) -> str:
 def _open(source: Source, revision: str) -> Any:
     import datasets
 
+    from czlm.corpus.readers.parquet import wanted_columns
+
+    load = partial(
+        datasets.load_dataset,
+        source.hub,
+        source.config,
+        split=source.split,
+        revision=revision,
+        streaming=True,
+    )
     try:
-        return datasets.load_dataset(
-            source.hub, source.config, split=source.split, revision=revision, streaming=True
-        )
+        data = load()
+        if data.info.builder_name != "parquet":
+            return data
+        # Unless it is told the columns, `datasets` downloads them all, and refuses a file with an extra one.
+        return load(columns=wanted_columns(data.features.arrow_schema, source, str(source.hub)))
     except (ValueError, FileNotFoundError) as error:
         problem = " ".join(str(error).split())[:600]
         raise InputError(f"Source {source.name!r}: {problem} Check its `config` and `split`.") from error
