@@ -59,12 +59,13 @@ def test_a_truncated_archive_names_its_file_and_line(tmp_path, extension):
     ("line", "message"),
     [
         ('{"text": "bez konce', "not valid JSON"),
-        ("[" * 100_000, "not valid JSON"),
-        ('["text"]', "not a JSON object"),
+        ('{"a":' * 100_000, "not valid JSON"),
+        ('"text"', "not a JSON object"),
+        ('[{"text": "a"},', "an array.*jq"),
         ('{"body": "a", "url": "b"}', "no field 'text'. The fields are 'body', 'url'"),
         ('{"text": ["a"]}', "holds no text"),
     ],
-    ids=["cut", "nested", "list", "no field", "no string"],
+    ids=["cut", "nested", "string", "array", "no field", "no string"],
 )
 def test_a_bad_json_line_names_its_place_or_is_skipped_when_allowed(tmp_path, line, message):
     path = write(tmp_path / "a.jsonl", f"{jsonl(['a'])}\n{line}\n{jsonl(['b'])}")
@@ -164,6 +165,15 @@ def test_a_spreadsheet_export_is_read_and_an_empty_file_is_counted(tmp_path):
         "Dobré, ale"
     ]
     assert [entry.left_out for entry in entries(write(tmp_path / "b.jsonl.gz", ""))] == ["empty file"]
+
+
+def test_a_tsv_file_that_a_spreadsheet_saved_with_semicolons_is_read(tmp_path):
+    assert texts(write(tmp_path / "a.tsv", 'id;text\n1;"Ano; ale ""ne"""\n')) == ['Ano; ale "ne"']
+
+
+def test_a_title_above_the_header_is_refused_with_the_cause(tmp_path):
+    with pytest.raises(InputError, match=r"line 1: .*'Výpis'.*first row must name the columns"):
+        entries(write(tmp_path / "a.csv", "Výpis\nid,text\n1,kůň\n"))
 
 
 def test_a_row_with_too_many_fields_names_its_line(tmp_path):

@@ -35,6 +35,8 @@ def read_jsonl(reading: Reading) -> Iterator[Entry]:
 
 def _json_entry(reading: Reading, where: str, line: str) -> Entry:
     source = reading.source
+    if line.startswith("["):
+        return bad(where, "this is an array, not a JSON object. `jq -c '.[]'` gives one object a line.")
     try:
         fields = json.loads(line, strict=False)
     except (ValueError, RecursionError) as error:
@@ -65,13 +67,16 @@ def read_table(reading: Reading) -> Iterator[Entry]:
     csv.field_size_limit(max(csv.field_size_limit(), reading.limit + 1))
     tsv = reading.file.format == "tsv"
     # Czech spreadsheets save CSV with semicolons.
-    headers = {mark: next(csv.reader([first], delimiter=mark)) for mark in ("\t" if tsv else ",;\t")}
+    headers = {mark: next(csv.reader([first], delimiter=mark)) for mark in ("\t,;" if tsv else ",;\t")}
     mark = max(headers, key=lambda m: (_column(headers[m], source.text_field) is not None, len(headers[m])))
     names = headers[mark]
     text, id = _column(names, source.text_field), _column(names, source.id_field)
     if text is None:
-        raise InputError(f"{reading.file.path}, line {number}: {missing_field(source, names)}")
-    quoted = source.quoted or not tsv or first.startswith('"')
+        raise InputError(
+            f"{reading.file.path}, line {number}: {missing_field(source, names)} "
+            "The first row must name the columns."
+        )
+    quoted = source.quoted or not tsv or mark != "\t" or first.startswith('"')
     remedy = "Quote each field that holds the delimiter." if quoted else "If fields are quoted, set `quoted`."
     for row in _quoted_rows(reading, lines, mark) if quoted else _bare_rows(lines):
         if isinstance(row, Entry):
