@@ -106,7 +106,6 @@ def test_a_task_added_later_gets_a_contamination_figure(mixed):
         1,
         0,
     )
-    assert contamination.decontaminated(mixed.folder)["posts"] == contamination.texts_digest(TASKS["posts"])
 
 
 def test_every_file_holds_one_source_and_datasets_opens_them(mixed, tmp_path):
@@ -134,6 +133,18 @@ def test_copies_of_a_document_do_not_make_its_paragraphs_boilerplate(tmp_path):
     quoting = f"{document(1)}\n{FOOTER}"
     path = write(tmp_path / "a.jsonl", jsonl([f"{document(0)}\n{FOOTER}"] * 12 + [quoting]))
     assert quoting in build(tmp_path, path).texts()
+
+
+def test_every_step_but_exact_duplicates_can_be_switched_off(tmp_path):
+    long = document(100, lines=15)
+    texts = [long, long.replace(" ", " ještě ", 1), ENGLISH, "Tel. 602 123 456", "1", REVIEW]
+    texts += [f"{text}\n{FOOTER}" for text in documents(12)]
+    path = write(tmp_path / "a.jsonl", jsonl([*texts, long]))
+    source = {"path": path, "filters": "none", "czech_only": False, "mask_personal_data": False}
+    off = {"near_duplicates": False, "boilerplate_documents": None, "decontaminate": False}
+    corpus = build(tmp_path, source, tasks=TASKS, **off)
+    assert sorted(corpus.texts()) == sorted(texts)
+    assert corpus.dropped() == {"exact duplicate": 1}
 
 
 def test_the_held_out_set_depends_on_content_alone(tmp_path):

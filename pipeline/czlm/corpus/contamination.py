@@ -9,8 +9,6 @@ from pydantic import BaseModel, ConfigDict
 from czlm.corpus.report import CorpusReport
 from czlm.files import json_digest
 
-__all__ = ["Contamination", "decontaminated", "measure", "texts_digest"]
-
 log = logging.getLogger(__name__)
 
 
@@ -34,11 +32,6 @@ class Contamination(BaseModel):
 
 def texts_digest(texts: Sequence[str]) -> str:
     return json_digest(sorted(texts))
-
-
-def decontaminated(corpus: Path) -> dict[str, str]:
-    """The tasks whose passages were removed from the corpus, each with the digest of its texts."""
-    return {name: task.digest for name, task in CorpusReport.of(corpus).decontamination.items()}
 
 
 def measure(corpus: Path, texts: Mapping[str, Sequence[str]]) -> dict[str, Contamination]:

@@ -10,7 +10,7 @@ from czlm.corpus.sources import File, Listing, list_source
 
 SHARD_BYTES = 64e6, 256e6
 WANTED_SHARDS = 512
-BUCKET_BYTES = 256e6
+BUCKET_BYTES = 128e6  # DuckDB needs about 100 MB to compare the documents of this much text.
 # Every bucket opens a file of every shard. Beyond this many, buckets grow and DuckDB spills to disk.
 MAX_BUCKETS = 128
 ROW_BITS = 32

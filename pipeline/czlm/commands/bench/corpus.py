@@ -1,5 +1,6 @@
 """`czlm bench corpus`."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -37,6 +38,8 @@ def command(
     stage.fetch()
     data = os.environ.get("CZLM_DATA")
     langid = Path(data, "langid") if data and Path(data, "langid").is_dir() else None
+    # The stage warns of a source that loses most of its text, as the planted ones are meant to.
+    logging.getLogger("czlm.corpus.output").disabled = True
     results = bench.measure(stage, partial(TokenizerStage, TokenizerSection()), langid, datatrove, scale)
     if as_json:
         print(results.model_dump_json(indent=2))

@@ -70,11 +70,12 @@ def rows(results: Results) -> list[tuple[str, str]]:
         table.append((f"datatrove {peer.version}", f"{peer.speedup:.0f} times slower: {seconds}"))
     else:
         table.append(("datatrove", "not run: needs --datatrove"))
-    if results.scaling is None:
+    if (scaled := results.scaling) is None:
         return [*table, ("ten times the input", "not run: needs --scale")]
-    for run in results.scaling.small, results.scaling.large:
+    for run in scaled.small, scaled.large:
         kept_share = f"{next(iter(run.kept.values())):.0%} kept"
         disk = f"disk {run.scratch_mb:.0f} MB scratch and {run.output_mb:.0f} MB output"
         cost = f"{run.cpu_seconds:.1f} CPU-seconds, peak {run.peak_mb:.0f} MB"
         table.append((f"{run.mb:.0f} MB of distinct text", f"{cost}, {disk}, {kept_share}"))
-    return table
+    ratios = f"{scaled.time_ratio:.1f} times the time, {scaled.memory_ratio:.2f} times the memory"
+    return [*table, ("ten times the input", ratios)]

@@ -14,7 +14,7 @@ from czlm.corpus.scratch import encodable
 from czlm.corpus.settings import CorpusSettings, Preset, Source
 from czlm.corpus.sources import require_files
 from czlm.corpus.stage import CorpusStage
-from czlm.stage import Stage, Workspace
+from czlm.stage import Pass, Stage, Workspace
 
 # Each source gives at most its share of this, so a corpus of 100 MB is taken whole.
 SAMPLE_BYTES = 200e6
@@ -79,7 +79,11 @@ def workspace_in(folder: Path) -> Workspace:
 def build(stage: Stage, folder: Path) -> Workspace:
     """Every unit in turn, in this process."""
     workspace = workspace_in(folder)
-    for work in stage.passes():
+    run_passes(stage.passes(), workspace)
+    return workspace
+
+
+def run_passes(passes: Iterable[Pass], workspace: Workspace) -> None:
+    for work in passes:
         for unit in range(work.units):
             work.run(workspace, unit)
-    return workspace

@@ -17,14 +17,14 @@ from typing import TypeVar
 import numpy as np
 from pydantic import BaseModel, computed_field
 
-from czlm.corpus.bench.sample import Bench, build, workspace_in
+from czlm.corpus.bench.sample import Bench, build, run_passes, workspace_in
 from czlm.corpus.report import CorpusReport
 from czlm.corpus.settings import PRESETS, Preset
 from czlm.corpus.stage import CorpusStage
 from czlm.errors import InputError
 from czlm.files import files_under
 
-DATATROVE_BYTES = 6e6  # It needs half a minute for these.
+DATATROVE_BYTES = 6e6  # It needs about a minute for these.
 Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,16 @@ class Speed(BaseModel):
 class Scaling(BaseModel):
     small: Speed
     large: Speed
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def time_ratio(self) -> float:
+        return self.large.cpu_seconds / self.small.cpu_seconds
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def memory_ratio(self) -> float:
+        return self.large.peak_mb / self.small.peak_mb
 
 
 class Comparison(BaseModel):
@@ -114,7 +124,7 @@ def against_datatrove(bench: Bench, python: Path) -> Comparison:
 
 def _in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
     # A spawned process would inherit this one's peak memory as its own; one from a fork server does not.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), logging.disable) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -149,7 +159,5 @@ def _warm_seconds(warm_up: CorpusStage, timed: CorpusStage) -> float:
         started = time.process_time()
         for unit in range(1, prepare.units):
             prepare.run(workspace, unit)
-        for work in passes:
-            for unit in range(work.units):
-                work.run(workspace, unit)
+        run_passes(passes, workspace)
         return time.process_time() - started
