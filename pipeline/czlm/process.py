@@ -16,6 +16,11 @@ def prepare() -> None:
         threading.Thread(target=_end_with, args=[parent], daemon=True).start()
 
 
+def cores() -> int:
+    """Those that this process may use, which under Slurm or in a container is not all of them."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def hide_deepspeed() -> None:
     """transformers and accelerate import it if they can: for seconds, or fatally without a CUDA toolkit."""
     sys.modules.setdefault("deepspeed", None)  # type: ignore[arg-type]

@@ -36,7 +36,7 @@ def test_help_plan_status_and_submit_import_no_torch(demo_run, tmp_path):
     ("name", "content", "setting", "expected"),
     [
         ("other.txt", TEXT, "corpus.sources=[texts.txt]", ["texts.txt"]),
-        ("texts.txt", "", "corpus.sources=[texts.txt]", ["texts"]),
+        ("texts.txt", "", "corpus.sources=[texts.txt]", ["corpus is empty", "corpus.sources"]),
         (
             "a.jsonl",
             json.dumps({"text": TEXT}) + "\n{oops\n",
@@ -64,6 +64,14 @@ def test_a_broken_deepspeed_stops_only_those_who_ask_for_it(small, tmp_path):
     assert "CUDA_HOME does not exist" in message and "pretrain.engine=ddp" in message
     czlm(*command, "pretrain.engine=ddp", env=env)
     assert (tmp_path / "run/pretrain/model/model.safetensors").is_file()
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_command_trains_under_deepspeed(small, tmp_path, ranks):
+    asked = f"--ranks={ranks}", "pretrain.engine=deepspeed"
+    czlm("run", "demo", "--out", tmp_path, "--until=pretrain", *small, *asked)
+    summary = Summary.read(tmp_path / "pretrain/summary.json")
+    assert (summary.engine, summary.ranks) == ("DeepSpeed ZeRO-1", ranks)
 
 
 HOLD_A_SAVE = """

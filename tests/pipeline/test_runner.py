@@ -30,11 +30,20 @@ def kinds(folder, *overrides):
 
 
 def test_the_demo_leaves_the_run_folder_and_says_what_its_scores_are_worth(demo_run):
-    for path in (
-        "recipe.yaml corpus/report.json tokenizer/report.json tokens/index.json pretrain/metrics.jsonl "
-        "pretrain/model/config.json pretrain/generator/config.json eval/results.json release/model/README.md "
-        "release/generator/README.md logs/run.log report.html"
-    ).split():
+    for path in [
+        "recipe.yaml",
+        "corpus/report.json",
+        "tokenizer/report.json",
+        "tokens/index.json",
+        "pretrain/metrics.jsonl",
+        "pretrain/model/config.json",
+        "pretrain/generator/config.json",
+        "eval/results.json",
+        "release/model/README.md",
+        "release/generator/README.md",
+        "logs/run.log",
+        "report.html",
+    ]:
         assert (demo_run / path).is_file(), path
     output = " ".join(demo_run.with_suffix(".out").read_text().split())
     assert "TF-IDF" in output and "only show that the pipeline works" in output

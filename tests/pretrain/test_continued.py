@@ -59,6 +59,6 @@ def test_each_new_embedding_is_the_mean_of_the_old_pieces_that_spell_it(new_run,
 
     # An ending must not be spelt as if it began a word.
     spellings = transfer.spell(folder, demo_tokens / "tokenizer")
-    ending = new.convert_tokens_to_ids("ovat")
-    assert "".join(old.convert_ids_to_tokens(spellings[ending])).replace("##", "") == "ovat"
+    ending = new.get_vocab()["ost"]
+    assert "".join(old.convert_ids_to_tokens(spellings[ending])).replace("##", "") == "ost"
     assert kind == "bpe" or old.convert_ids_to_tokens(spellings[ending][0]).startswith("##")

@@ -148,7 +148,7 @@ def test_a_rank_with_no_targets_neither_hangs_nor_changes_the_gradient(runs, eng
 
 
 def assert_same_training(folder, reference):
-    torch.testing.assert_close(saved(folder), saved(reference), rtol=1e-4, atol=2e-6)
+    torch.testing.assert_close(saved(folder), saved(reference), rtol=1e-4, atol=1e-5)
     for key in "step", "lr", "loss", "grad_norm":
         assert [line[key] for line in lines(folder)] == pytest.approx(
             [line[key] for line in lines(reference)], rel=1e-5

@@ -60,7 +60,7 @@ def demo(clusters, tmp_path_factory):
 def test_the_demo_finishes_every_stage_with_deepspeed_on_both_nodes(demo):
     assert stage_states(demo) == dict.fromkeys(STAGES, "done"), czlm("status", demo).stdout
     summary = json.loads((demo / "pretrain/summary.json").read_text())
-    assert (summary["engine"].startswith("deepspeed"), summary["ranks"]) == (True, 2)
+    assert (summary["engine"], summary["ranks"]) == ("DeepSpeed ZeRO-1", 2)
     assert slurm_field(jobs(demo)["pretrain"].id, "NodeList") == "n[1-2]"
     assert jobs(demo)["eval-finetune"].tasks == {"done": 2}
     assert not any(job.requeues for job in jobs(demo).values())

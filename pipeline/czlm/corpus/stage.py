@@ -1,6 +1,5 @@
 """The corpus stage. Its passes import their libraries only when they run."""
 
-import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from czlm import process
 from czlm.corpus import hub
 from czlm.corpus.plan import make_plan
 from czlm.corpus.readers import read
@@ -39,7 +39,7 @@ class CorpusStage(Stage):
 
     def passes(self) -> list[Pass]:
         plan = make_plan(self.settings)
-        workers = self.settings.workers or _cores()
+        workers = self.settings.workers or process.cores()
 
         def step(name: str, function: str, units: int, *arguments: object) -> Pass:
             return Pass(name, partial(_call, function, plan, *arguments), units, min(workers, units))
@@ -100,7 +100,3 @@ class CorpusStage(Stage):
 
 def _call(function: str, *arguments: object) -> None:
     pkgutil.resolve_name(f"czlm.corpus.{function}")(*arguments)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

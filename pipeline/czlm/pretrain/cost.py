@@ -41,6 +41,7 @@ def flops_per_token(
     if settings.generator.training == "gumbel":
         # A second pass, and soft embeddings, both without weight gradients.
         total += 4 * (discriminator + mask_rate * vocab_size * model.embedding_width)
+        total += 2 * _attention(model, seq_len)  # Neither of its factors is a weight.
     return total
 
 
@@ -54,10 +55,13 @@ def _projection(model: ModelSettings) -> int:
     return projected * model.embedding_width * model.width
 
 
-def _encoder(model: ModelSettings, seq_len: int) -> int:
+def _attention(model: ModelSettings, seq_len: int) -> int:
     local = min(seq_len, LOCAL_WINDOW) if model.architecture == "modernbert" else seq_len
-    attended = sum(local if layer % 3 else seq_len for layer in range(model.layers))
-    return _projection(model) + model.layers * _layer(model) + 2 * attended * model.width
+    return 2 * model.width * sum(local if layer % 3 else seq_len for layer in range(model.layers))
+
+
+def _encoder(model: ModelSettings, seq_len: int) -> int:
+    return _projection(model) + model.layers * _layer(model) + _attention(model, seq_len)
 
 
 def _word_head(model: ModelSettings, vocab_size: int) -> int:

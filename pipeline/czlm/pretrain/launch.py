@@ -27,7 +27,7 @@ def launch(work: Callable[[Ranks], Any], count: int) -> Any:
         Path(h.baseFilename) for h in logging.getLogger("czlm").handlers if isinstance(h, logging.FileHandler)
     ]
     environment = loopback_rendezvous()
-    environment["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(max(_cores() // count, 1)))
+    environment["OMP_NUM_THREADS"] = os.environ.get("OMP_NUM_THREADS", str(max(process.cores() // count, 1)))
     children = [
         context.Process(target=_be_rank, args=(work, Ranks(rank, count, rank), environment, logs, sender))
         for rank, (_, sender) in enumerate(pipes)
@@ -92,7 +92,3 @@ def _be_rank(
             if exits.status_of(error) is None:
                 raise
             sender.send(error)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

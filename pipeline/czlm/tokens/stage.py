@@ -1,11 +1,11 @@
 """The tokens stage: the corpus, encoded into memory-mapped shards."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from czlm import process
 from czlm.errors import InputError
 from czlm.files import file_digest, json_digest
 from czlm.stage import Pass, Stage, Workspace
@@ -22,7 +22,7 @@ class TokensStage(Stage):
         return {}
 
     def passes(self) -> list[Pass]:
-        workers = min(self.settings.workers, os.cpu_count() or 1)
+        workers = min(self.settings.workers, process.cores())
         return [
             Pass("plan", self._plan),
             Pass("encode", self._encode, units=self.settings.units, workers=workers),

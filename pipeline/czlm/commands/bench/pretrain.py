@@ -48,7 +48,8 @@ def command(
     console.out.print(
         f"{speed.model.architecture}, {speed.model.layers} x {speed.model.width}, length {speed.seq_len}, "
         f"{speed.batch_tokens:,} tokens a step, vocabulary {speed.vocab_size:,}, {speed.text} text\n"
-        f"{speed.ranks} x {speed.device}, {speed.engine}, {speed.precision}{', compiled' * speed.compiled}"
+        f"{speed.ranks} x {speed.device}, {speed.engine}, {speed.precision}{', compiled' * speed.compiled}",
+        soft_wrap=True,
     )
     console.out.print(table)
     console.out.print(f"czlm runs at {speed.ratio:.2f} times the faster stock rate.")

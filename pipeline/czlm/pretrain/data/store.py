@@ -3,6 +3,7 @@
 import os
 import resource
 from bisect import bisect_right
+from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
@@ -68,13 +69,15 @@ class Store:
 
     def _open_shard(self, shard: int) -> tuple[BinaryIO, int]:
         path = self._paths[shard]
-        try:
-            header = np.load(path, mmap_mode="r").offset
-        except (FileNotFoundError, ValueError, EOFError) as error:
-            raise InputError(
-                f"{path} is missing or cut short. Restore it, or delete {path.parents[1]}."
-            ) from error
-        return path.open("rb", buffering=0), header
+        records = (self._edges[shard + 1] - self._edges[shard]) * self.record.itemsize
+        with suppress(FileNotFoundError):
+            file = path.open("rb", buffering=0)
+            # Not `np.load`: it parses the header with `ast`, which in Python 3.11 is not safe in threads.
+            header = 10 + int.from_bytes(file.read(10)[8:], "little")
+            if path.stat().st_size == header + records:
+                return file, header
+            file.close()
+        raise InputError(f"{path} is missing or cut short. Restore it, or delete {path.parents[1]}.")
 
 
 def _allow_open_files(count: int) -> None:

@@ -9,6 +9,7 @@ import os
 from contextlib import nullcontext
 from typing import Any
 
+import accelerate.utils.deepspeed
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
@@ -95,4 +96,7 @@ def _import_deepspeed(device: torch.device) -> Any:
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     # On a CPU it would compile this for a minute, and a kill meanwhile leaves a lock that hangs the next start.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # accelerate binds its DeepSpeed helpers as it is imported, when DeepSpeed was still hidden.
+    for name, helper in vars(accelerate.utils.deepspeed).items():
+        vars(accelerate.accelerator).setdefault(name, helper)
     return deepspeed
