@@ -25,7 +25,7 @@ class _Loader(yaml.SafeLoader):
     """Reads `3e-4` as a number, as YAML 1.2 does."""
 
 
-_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
 )
 
@@ -181,7 +181,7 @@ def _parse(text: str, key: str, is_text: bool) -> Any:
 
 
 def _assign(tree: Any, parts: Sequence[str], value: Any, key: str) -> None:
-    slot: str | int = parts[0]
+    slot: Any = parts[0]
     if isinstance(tree, list):
         if not parts[0].isdecimal() or int(parts[0]) >= len(tree):
             raise InputError(

@@ -34,9 +34,10 @@ eval:
     - reviews.xlsx         # short for {name: reviews, path: reviews.xlsx}, a sentiment task
 ```
 
-Any key can follow a command as `KEY=VALUE`. The value is YAML, a number picks a list's entry, and paths are relative to the
-current folder: `pretrain.steps=200`, `'eval.seeds=[1,2]'`, `corpus.sources.0.weight=3`. `czlm plan RECIPE` checks a recipe, and a
-run's `recipe.yaml` has every default filled in. A default marked "follows" is that of ELECTRA-small.
+Any key can follow a command as `KEY=VALUE`. The value is YAML, a number picks a list's entry, and paths are
+relative to the current folder: `pretrain.steps=200`, `'eval.seeds=[1,2]'`, `corpus.sources.0.weight=3`.
+`czlm plan RECIPE` checks a recipe, and a run's `recipe.yaml` has every default filled in.
+A default marked "follows" is that of ELECTRA-small.
 """
 KINDS = {bool: "true or false", int: "integer", float: "number", str: "text", Path: "path"}
 

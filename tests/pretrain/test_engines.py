@@ -109,7 +109,7 @@ def plain_gradients(run):
 
 
 def applied_gradients(folder):
-    """After one step Adam's first moment is a tenth of the gradient, so unlike the update it shows the scale."""
+    """After one step Adam's first moment is a tenth of the gradient. Unlike the update, it has a scale."""
     return {
         name.removeprefix("exp_avg."): 10 * value
         for name, value in saved(folder).items()

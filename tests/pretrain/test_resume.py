@@ -60,11 +60,8 @@ def test_metrics_and_tensorboard_hold_the_same_figures(new_run):
 
 
 def test_the_last_checkpoints_the_milestones_and_the_start_of_the_decay_are_kept(new_run):
-    run = train(
-        new_run(
-            "pretrain.steps=20 pretrain.checkpoint_every=2 pretrain.keep_checkpoints=2 pretrain.milestones=[3]"
-        )
-    )
+    keeping = "pretrain.checkpoint_every=2 pretrain.keep_checkpoints=2 pretrain.milestones=[3]"
+    run = train(new_run(f"pretrain.steps=20 {keeping}"))
     assert kept(run) == [3, 16, 18, 20]
 
 

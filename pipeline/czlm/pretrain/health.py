@@ -23,8 +23,8 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
         yield (
             "unigram",
             (
-                f"At step {step} the held-out masked-word loss, {loss:.2f}, is no better than the unigram entropy, "
-                f"{unigram:.2f}: the model does not use context. {remedy}"
+                f"At step {step} the held-out masked-word loss, {loss:.2f}, is no better than the unigram "
+                f"entropy, {unigram:.2f}: the model does not use context. {remedy}"
             ),
         )
     if plan.generator is None:
@@ -43,7 +43,8 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
         yield (
             "mode collapse",
             (
-                f"At step {step} the generator shows mode collapse: its samples have an entropy of {entropy:.2f} "
-                f"against a loss of {loss:.2f}. Raise pretrain.generator.mle_weight or entropy_bonus."
+                f"At step {step} the generator shows mode collapse: its samples have an entropy of "
+                f"{entropy:.2f} against a loss of {loss:.2f}. "
+                "Raise pretrain.generator.mle_weight or entropy_bonus."
             ),
         )

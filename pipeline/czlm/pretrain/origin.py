@@ -48,7 +48,8 @@ def read_config(name: str, key: str) -> dict[str, Any]:
     config: dict[str, Any] = json.loads(path.read_bytes())
     if config.get("model_type") not in PRESETS:
         raise InputError(
-            f"{key}: {name} is of type {config.get('model_type')}. Choose a model of type {', '.join(PRESETS)}."
+            f"{key}: {name} is of type {config.get('model_type')}. "
+            f"Choose a model of type {', '.join(PRESETS)}."
         )
     return config
 

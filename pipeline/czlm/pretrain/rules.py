@@ -21,7 +21,7 @@ def _objective(plan: Plan) -> Iterator[str]:
             "Set model.architecture to electra or modernbert, or pretrain.objective to mlm."
         )
     if settings.pair_task != "none" and architecture not in ("bert", "albert"):
-        yield f"pretrain.pair_task: {architecture} has no head for pairs. Use bert or albert, or set it to none."
+        yield f"pretrain.pair_task: {architecture} has no head for pairs. Use bert or albert, or set none."
     if settings.pair_task != "none" and not settings.two_segments:
         yield "pretrain.pair_task needs pieces of two segments. Raise pretrain.two_segments above 0."
     if settings.objective == "mlm":
@@ -42,7 +42,8 @@ def _generator(plan: Plan) -> Iterator[str]:
     if shape.embedding_width != plan.model.embedding_width and settings.embeddings != "separate":
         yield (
             "pretrain.generator.width_ratio: a narrower ModernBERT cannot share embeddings. "
-            "Leave it at 1 and lower pretrain.generator.layers, or set pretrain.generator.embeddings=separate."
+            "Leave it at 1 and lower pretrain.generator.layers, "
+            "or set pretrain.generator.embeddings=separate."
         )
     if shape.architecture == "modernbert" and shape.width // shape.heads % 2:
         yield f"pretrain.generator.width_ratio gives the odd width {shape.width}. Make it a multiple of 64."
@@ -81,7 +82,7 @@ def _origin(plan: Plan) -> Iterator[str]:
     generator = plan.settings.generator.init_from
     if plan.model.init_from is None:
         if generator:
-            yield "pretrain.generator.init_from goes with a pretrained discriminator. Set model.init_from too."
+            yield "pretrain.generator.init_from needs a pretrained discriminator. Set model.init_from too."
         return
     config = origin.read_config(plan.model.init_from, "model.init_from")
     if plan.longest_row(plan.steps) > (limit := config["max_position_embeddings"]):
@@ -91,6 +92,7 @@ def _origin(plan: Plan) -> Iterator[str]:
         keys = "architecture", "layers", "width", "embedding_width"
         if any(found[key] != getattr(plan.generator, key) for key in keys):
             yield (
-                f"pretrain.generator.init_from: {generator} is a {found['architecture']} of {found['layers']} "
-                f"layers and width {found['width']}. Set pretrain.generator.layers and width_ratio to match."
+                f"pretrain.generator.init_from: {generator} is a {found['architecture']} of "
+                f"{found['layers']} layers and width {found['width']}. "
+                "Set pretrain.generator.layers and width_ratio to match."
             )

@@ -216,7 +216,7 @@ class PretrainSettings(Settings):
 EXECUTION_KEYS = frozenset(
     list(PretrainSettings.model_fields)[list(PretrainSettings.model_fields).index("engine") :]
 )
-"""`engine` and the keys after it say how training runs, not what it learns: they may change at any restart."""
+"""Keys from `engine` on say how training runs, not what it learns: they may change at any restart."""
 
 
 def suited_to(model: ModelSettings) -> dict[str, Any]:

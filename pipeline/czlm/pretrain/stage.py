@@ -109,7 +109,7 @@ class PretrainStage(Stage):
 
     def _digests(self) -> dict[str, str | None]:
         manifests = {"the tokenizer": Manifest.of(self.tokenizer), "the corpus": Manifest.of(self.tokens)}
-        return {name: manifest and manifest.digest for name, manifest in manifests.items()} | self.inputs()
+        return {name: found.digest if found else None for name, found in manifests.items()} | self.inputs()
 
 
 def _train(job: Job, ranks: Ranks) -> None:

@@ -53,7 +53,7 @@ class StockPretraining(nn.Module):
         replaced = (ids != labels) & (labels != IGNORED)
         logits = _call(self.model, ids, batch).logits.view_as(ids).float()
         detection = nn.functional.binary_cross_entropy_with_logits(logits, replaced.float())
-        loss = generated.loss + self.settings.detection_weight * detection
+        loss: Tensor = generated.loss + self.settings.detection_weight * detection
         return loss
 
 

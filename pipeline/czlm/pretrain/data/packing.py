@@ -112,7 +112,7 @@ def _split(marks: NDArray[np.uint8], lengths: Ints, piece_keys: Keys, share: flo
 def _with_decoys(
     store: Store, records: NDArray[Any], segments: Segments, replace: Flags, piece_keys: Keys
 ) -> tuple[NDArray[Any], Segments]:
-    """Replace some second segments with as much text from anywhere, starting on a sentence where one is near."""
+    """Replace some second segments with as much text from anywhere, from a sentence start if one is near."""
     if not replace.any():
         return records, segments
     total = int(store.starts[-1])

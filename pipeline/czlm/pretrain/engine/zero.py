@@ -94,7 +94,7 @@ def _import_deepspeed(device: torch.device) -> Any:
             "toolkit: load that module or set CUDA_HOME. Or set pretrain.engine=ddp; checkpoints carry over."
         ) from error
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
-    # On a CPU it would compile this for a minute, and a kill meanwhile leaves a lock that hangs the next start.
+    # On a CPU this compiles for a minute, and a kill meanwhile leaves a lock that hangs the next start.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     # accelerate binds its DeepSpeed helpers as it is imported, when DeepSpeed was still hidden.
     for name, helper in vars(accelerate.utils.deepspeed).items():

@@ -66,7 +66,7 @@ AttentionInterface.register(IMPLEMENTATION, packed_attention)
 
 
 class FusedSelfAttention(nn.Module):
-    """BERT's and ELECTRA's self-attention with one product for queries, keys and values, under the stock names."""
+    """BERT's and ELECTRA's self-attention as one product for queries, keys and values, with stock names."""
 
     def __init__(self, stock: Any) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """What differs between the architectures: configs, classes, and where their heads are."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, cast, Literal
 
 import transformers
 from torch import Tensor
@@ -78,7 +78,6 @@ def encode(model: Model, embeddings: Tensor, positions: Tensor, types: Tensor, l
 
 
 def word_logits(model: Model, hidden: Tensor) -> Tensor:
-    logits: Tensor
     match model.config.model_type:
         case "bert":
             logits = model.cls.predictions(hidden)
@@ -88,24 +87,22 @@ def word_logits(model: Model, hidden: Tensor) -> Tensor:
             logits = model.generator_lm_head(model.generator_predictions(hidden))
         case _:
             logits = model.decoder(model.head(hidden))
-    return logits
+    return cast(Tensor, logits)
 
 
 def pair_logits(model: Model, first_tokens: Tensor) -> Tensor:
     """[pieces, 2] from each piece's `[CLS]` state, [pieces, width]."""
-    logits: Tensor
     if model.config.model_type == "bert":
         logits = model.cls.seq_relationship(model.bert.pooler(first_tokens[:, None]))
     else:
         logits = model.sop_classifier(model.albert.pooler_activation(model.albert.pooler(first_tokens)))
-    return logits
+    return cast(Tensor, logits)
 
 
 def detection_logits(model: Model, hidden: Tensor) -> Tensor:
     """[rows, seq_len]; above 0 means replaced."""
-    logits: Tensor
     if model.config.model_type == "electra":
         logits = model.discriminator_predictions(hidden)
     else:
         logits = model.classifier(model.head(hidden)).squeeze(-1)
-    return logits
+    return cast(Tensor, logits)

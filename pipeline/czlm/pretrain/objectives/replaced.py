@@ -111,5 +111,5 @@ class ReplacedTokens(Objective):
         """The discriminator's word embeddings, whole."""
         own: Tensor = self.model.get_input_embeddings().weight
         if self.settings.generator.embeddings == "disentangled":
-            return own + self.generator.get_input_embeddings().weight.detach()
+            own = own + self.generator.get_input_embeddings().weight.detach()
         return own
