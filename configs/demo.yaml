@@ -15,9 +15,10 @@ pretrain:
 eval:
   note: The sample is tiny, model-written and model-labelled. These scores only show that the pipeline works.
   seeds: [1]
-  rates: [1e-3]
-  epochs: 4
+  rates: [5e-4]
+  epochs: 8
+  batch_size: 8
   baselines: [majority, tfidf]
   tasks:
     - {name: sentiment, kind: sentiment, path: sample/sentiment.tsv, license: Apache-2.0}
-    - {name: similarity, kind: sts, path: sample/sts.tsv, methods: [cross-encoder, siamese], license: Apache-2.0}
+    - {name: similarity, kind: sts, path: sample/sts.tsv, methods: [cross-encoder, siamese], epochs: 2, license: Apache-2.0}

@@ -6,7 +6,7 @@ It is spared what it can be: its batches lie ready on the device, and its rows a
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import cycle
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -42,8 +42,7 @@ class StockPretraining(nn.Module):
                 self.model.config.model_type
             )
             pairs = {name: batch.pair_labels[:, 0].clamp(min=0)} if name and batch.pair_labels.numel() else {}
-            loss: Tensor = _call(self.model, batch.ids, batch, labels=labels, **pairs).loss
-            return loss
+            return cast(Tensor, _call(self.model, batch.ids, batch, labels=labels, **pairs).loss)
 
         generated = _call(self.generator, batch.ids, batch, labels=labels)
         at = batch.masked_at[..., None].expand(-1, -1, generated.logits.shape[-1])
@@ -53,8 +52,7 @@ class StockPretraining(nn.Module):
         replaced = (ids != labels) & (labels != IGNORED)
         logits = _call(self.model, ids, batch).logits.view_as(ids).float()
         detection = nn.functional.binary_cross_entropy_with_logits(logits, replaced.float())
-        loss: Tensor = generated.loss + self.settings.detection_weight * detection
-        return loss
+        return cast(Tensor, generated.loss + self.settings.detection_weight * detection)
 
 
 def steps(job: Job, group: Group, micro_tokens: int, *, bf16: bool, compiled: bool) -> Iterator[int]:

@@ -1,7 +1,7 @@
 """What differs between the architectures: configs, classes, and where their heads are."""
 
 from functools import partial
-from typing import Any, cast, Literal
+from typing import Any, Literal, cast
 
 import transformers
 from torch import Tensor

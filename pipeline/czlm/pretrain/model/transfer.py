@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import AutoTokenizer
 
-LETTER = "ж"
-"""Put before an entry that continues a word, so that the old tokenizer too takes it for a continuation."""
+LETTERS = "жqx"
+"""They seldom merge with Czech letters. After one, the old tokenizer takes an entry for a word's rest."""
 
 
 def same_vocabulary(old: Path, new: Path) -> bool:
@@ -36,7 +36,8 @@ def spell(old_folder: Path, new_folder: Path) -> list[list[int]]:
         text[prefix:] for text in new.backend_tokenizer.decode_batch([[*anchor, i] for i in range(len(new))])
     ]
     alone = old(texts, add_special_tokens=False).input_ids
-    joined = old([LETTER + text for text in texts], add_special_tokens=False, return_offsets_mapping=True)
+    letter = next((letter for letter in LETTERS if old.unk_token_id not in old.encode(letter)), "a")
+    joined = old([letter + text for text in texts], add_special_tokens=False, return_offsets_mapping=True)
 
     spellings = []
     for text, ids, after, spans in zip(texts, alone, joined.input_ids, joined.offset_mapping, strict=True):
