@@ -22,7 +22,7 @@ pretrain:
   heldout_every: 500
   heldout_tokens: 65536
 eval:
-  seeds: [1]
+  seeds: [1, 2]
   rates: [3e-4, 1e-3]
   epochs: 3
   tasks:
