@@ -1,4 +1,5 @@
 # Real Czech text and tasks from $CZLM_DATA; docs/results.md says what that folder holds.
+extends: laptop
 corpus:
   sources:  # Most of the text is law and old literature, so the newer prose weighs more.
     - {name: eltec, path: $CZLM_DATA/pretrain/eltec.jsonl.zst, license: CC-BY-4.0}
@@ -11,19 +12,7 @@ corpus:
     - {name: naucse_python, path: $CZLM_DATA/pretrain/naucse_python.jsonl.zst, license: CC-BY-SA-4.0}
     - {name: parczech, path: $CZLM_DATA/pretrain/parczech.jsonl.zst, weight: 4, license: CC0-1.0}
     - {name: python_cz_blog, path: $CZLM_DATA/pretrain/python_cz_blog.jsonl.zst, weight: 4, license: CC-BY-4.0}
-tokenizer: {vocab_size: 4096}
-model: {architecture: modernbert, size: tiny}
-pretrain:
-  flops: 1.5e13
-  seq_len: 64
-  batch_tokens: 2048
-  phases: [{start: 0.9, seq_len: 128}]
-  log_every: 50
-  heldout_every: 500
-  heldout_tokens: 65536
 eval:
-  seeds: [1, 2]
-  rates: [3e-4, 1e-3]
   epochs: 3
   tasks:
     - {name: facebook, path: $CZLM_DATA/sentiment/facebook}

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,6 +39,8 @@ class Layers:
     places: dict[str, str] = field(default_factory=dict)
     expand: Callable[[Tree], None] = lambda tree: None
     """Rewrites a layer's shorthands in place, before its paths are made absolute."""
+    rivals: Collection[str] = ()
+    """Dotted keys for one and the same thing: a layer that sets any drops those of the layers below."""
 
     def add_file(self, name: str | Path, shipped: Path, *, _chain: tuple[Path, ...] = ()) -> None:
         """Add a file, or one of those in `shipped` by its name, on top of what it extends."""
@@ -50,10 +52,12 @@ class Layers:
             self.add_file(str(parent), shipped, _chain=(*_chain, path))
         self.places |= places
         self.expand(tree)
+        self._drop_rivals_of(key for key, value in flatten(tree).items() if value is not None)
         self.tree = merge(self.tree, self._anchored(tree, path.parent))
 
     def add_overrides(self, overrides: Sequence[str], *, prefix: str = "") -> None:
         """Apply KEY=VALUE pairs; `prefix`, such as `cluster.`, is dropped from the keys."""
+        self._drop_rivals_of(pair.partition("=")[0] for pair in overrides if not pair.endswith("=null"))
         for override in overrides:
             key, equals, text = override.partition("=")
             if not equals or not key:
@@ -93,6 +97,12 @@ class Layers:
         while key and key not in self.places:
             key = key.rpartition(".")[0]
         return self.places.get(key, "")
+
+    def _drop_rivals_of(self, keys: Iterable[str]) -> None:
+        if any(key in self.rivals for key in keys):
+            for section, _, name in (rival.partition(".") for rival in self.rivals):
+                if isinstance(self.tree.get(section), dict):
+                    self.tree[section].pop(name, None)
 
     def _anchored(self, tree: Tree, folder: Path) -> Tree:
         def anchor(key: str, text: str, may_be_name: bool) -> Path | str:

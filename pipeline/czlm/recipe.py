@@ -23,6 +23,7 @@ from czlm_eval import EvalSettings
 STORED = "recipe.yaml"
 FORMAT = 1
 """Of a stored recipe. The key `format` also tells it from one that a person wrote."""
+BUDGETS = "pretrain.steps", "pretrain.tokens", "pretrain.flops"
 
 
 class Recipe(Settings):
@@ -46,7 +47,7 @@ class Recipe(Settings):
 
 def load(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:
     """Read a shipped recipe or a file, with what it extends and KEY=VALUE overrides."""
-    layers = Layers(Recipe, expand=_expand_shorthands)
+    layers = Layers(Recipe, expand=_expand_shorthands, rivals=BUDGETS)
     layers.add_file(name, CONFIGS)
     layers.add_overrides(overrides)
     tree = layers.tree

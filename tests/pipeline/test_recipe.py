@@ -8,7 +8,7 @@ from czlm.forecast import forecast
 from czlm.layers import CONFIGS
 from czlm.pipeline import rehearsal
 
-PUBLIC = sorted({path.stem for path in CONFIGS.glob("*.yaml")} - {"demo", "sampler"})
+PUBLIC = sorted({path.stem for path in CONFIGS.glob("*.yaml")} - {"demo", "laptop", "sampler"})
 
 
 def written(folder, text, name="recipe.yaml"):
@@ -28,6 +28,16 @@ def test_the_sampler_passes_its_checks_and_names_all_of_the_data(czlm_data):
     sampler = recipe.load("sampler")
     assert forecast(rehearsal(sampler)).flops == pytest.approx(sampler.pretrain.flops, rel=0.001)
     assert {source.path for source in sampler.corpus.sources} == set(czlm_data.glob("pretrain/*.jsonl.zst"))
+
+
+def test_a_later_budget_replaces_an_inherited_one_of_another_kind(tmp_path):
+    def budgets(*arguments):
+        pretrain = recipe.load(*arguments).pretrain
+        return pretrain.tokens, pretrain.flops
+
+    assert budgets("laptop", ["pretrain.steps=60"]) == (None, None)
+    assert budgets("laptop", ["pretrain.tokens=null"]) == (None, 1.5e13)
+    assert budgets(written(tmp_path, "extends: laptop\npretrain: {tokens: 1e6}")) == (1e6, None)
 
 
 def test_sources_alone_make_a_recipe(tmp_path):

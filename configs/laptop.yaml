@@ -1,0 +1,14 @@
+# A tiny model in about half an hour on one CPU core. Give it corpus.sources and eval.tasks.
+tokenizer: {vocab_size: 4096}
+model: {architecture: modernbert, size: tiny}
+pretrain:
+  flops: 1.5e13
+  seq_len: 64
+  batch_tokens: 2048
+  phases: [{start: 0.9, seq_len: 128}]
+  log_every: 50
+  heldout_every: 500
+  heldout_tokens: 65536
+eval:
+  seeds: [1, 2]
+  rates: [3e-4, 1e-3]
