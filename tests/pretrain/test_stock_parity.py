@@ -140,8 +140,17 @@ def test_the_variable_length_kernel_is_asked_for_the_same_attention(new_run, mon
     torch.testing.assert_close(gradients, expected_gradients, rtol=1e-3, atol=2e-5)
 
 
-@pytest.mark.parametrize("variant", ["electra", "bert-nsp", "modernbert-rtd", "electra-gumbel"])
-def test_the_gpu_path_traces_as_one_graph_that_later_steps_reuse(new_run, monkeypatch, variant):
+@pytest.mark.parametrize(
+    ("variant", "recomputed"),
+    [
+        ("electra", False),
+        ("bert-nsp", False),
+        ("modernbert-rtd", False),
+        ("electra-gumbel", False),
+        ("modernbert", True),
+    ],
+)
+def test_the_gpu_path_traces_as_one_graph_that_later_steps_reuse(new_run, monkeypatch, variant, recomputed):
     graphs = []
 
     def trace_only(graph, example_inputs):
@@ -154,7 +163,7 @@ def test_the_gpu_path_traces_as_one_graph_that_later_steps_reuse(new_run, monkey
         torch, "compile", lambda f, **_: real_compile(f, backend=trace_only, fullgraph=True, dynamic=False)
     )
     torch.compiler.reset()
-    trainer = trainer_of(new_run(VARIANTS[variant]))
+    trainer = trainer_of(new_run(f"{VARIANTS[variant]} pretrain.activation_checkpointing={recomputed}"))
     module = FlatObjective(
         trainer.objective, replace(trainer.hardware, bf16=True, variable_length=True, compiled=True)
     )
@@ -163,7 +172,7 @@ def test_the_gpu_path_traces_as_one_graph_that_later_steps_reuse(new_run, monkey
         share = trainer.feed.step(step)
         module(share.micro_batches[0], *trainer.scalars(step, share.counts))
     (graph,) = graphs
-    assert "varlen_attn" in graph.code
+    assert "varlen_attn" in graph.print_readable(print_output=False)
 
 
 @pytest.mark.parametrize("variant", ["electra", "modernbert", "albert-sop"])

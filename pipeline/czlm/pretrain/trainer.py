@@ -104,7 +104,8 @@ class Trainer:
                 micro = self._feed(store, rows * stretch.seq_len).sample(stretch, rows)
                 return self.module.figures(micro.to(self.group.device), *self.scalars(1, [1, 1, 1]))
 
-            fits.append(memory.rows_that_fit(self.module, forward, free) * stretch.seq_len)
+            logits = stretch.mask_rate * stretch.seq_len * self.plan.vocab_size
+            fits.append(memory.rows_that_fit(self.module, forward, logits, free) * stretch.seq_len)
         return min(fits)
 
 

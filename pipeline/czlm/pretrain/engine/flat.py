@@ -18,6 +18,14 @@ from czlm.pretrain.model.attention import Layout
 from czlm.pretrain.objectives.terms import Dials, Objective, Term
 
 ALIGNMENT = 1024
+DYNAMO = {
+    # Each phase has shapes of its own.
+    "recompile_limit": 64,
+    # Under DDP a large model's graph would be cut in two, and every weight copied into the second CUDA graph.
+    "optimize_ddp": False,
+    # ModernBERT's attention sets a global and restores it, which would break the graph in a recomputed layer.
+    "skip_fwd_side_effects_in_bwd_under_checkpoint": True,
+}
 Figures = dict[str, Tensor]
 """By name, a micro-batch's part of each mean over the global batch; `loss` is their weighted sum."""
 
@@ -41,10 +49,9 @@ class FlatObjective(nn.Module):
         self._forward: Callable[..., Figures] = self._on_views
         if hardware.compiled:
             on_gpu = hardware.device.type == "cuda"
-            self._forward = torch.compile(
-                self._on_views, dynamic=False, mode="reduce-overhead" if on_gpu else None
+            self._forward = torch._dynamo.config.patch(DYNAMO)(
+                torch.compile(self._on_views, dynamic=False, mode="reduce-overhead" if on_gpu else None)
             )
-            torch._dynamo.config.recompile_limit = 64  # Each phase has shapes of its own.
             for parameter in self.flat if on_gpu else ():
                 # Autograd would keep the CUDA graph's own buffer, which the next replay overwrites.
                 parameter.register_hook(torch.clone)

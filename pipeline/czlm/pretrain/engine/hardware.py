@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch.nn.attention.varlen import varlen_attn
+from torch.utils._triton import has_triton
 
 from czlm.pretrain.group import Group
 from czlm.pretrain.plan import Plan
@@ -54,8 +55,9 @@ class Hardware:
             )
         if obstacle and group.ranks.leader:
             log.info("pretrain: no variable-length attention with %s; using the slower masked kind", obstacle)
-        long_run = plan.tokens_until(plan.steps) >= WORTH_COMPILING
-        return cls(device, bf16, not obstacle, long_run if settings.compile is None else settings.compile)
+        # Without Triton, which needs compute capability 7, compiling raises.
+        worth_it = plan.tokens_until(plan.steps) >= WORTH_COMPILING and has_triton()
+        return cls(device, bf16, not obstacle, worth_it if settings.compile is None else settings.compile)
 
 
 def _has_kernel(device: torch.device, head_width: int) -> bool:

@@ -11,7 +11,7 @@ from czlm.pretrain.engine.flat import FlatObjective
 CPU_TOKENS = 2048
 """Larger micro-batches are no faster on a CPU. A fixed size also keeps resumed runs bit-exact."""
 HEADROOM = 1.5
-"""The peak over what is kept for the backward pass: gradients of the logits, workspaces, fragments."""
+"""For workspaces and fragments, and for held-out batches, which cannot use the CUDA graphs' memory."""
 
 
 def kept_bytes(module: FlatObjective, forward: Callable[[], object]) -> int:
@@ -29,9 +29,12 @@ def kept_bytes(module: FlatObjective, forward: Callable[[], object]) -> int:
     return sum(tensor.untyped_storage().nbytes() for tensor in storages.values())
 
 
-def rows_that_fit(module: FlatObjective, forward: Callable[[int], object], free: int) -> int:
-    """Measure `forward(rows)` on one row and on two, and extend the line to `free` bytes."""
+def rows_that_fit(module: FlatObjective, forward: Callable[[int], object], logits: float, free: int) -> int:
+    """Measure `forward(rows)` on one row and on two, and extend the line to `free` bytes.
+
+    The backward pass opens with two fp32 gradients of a row's `logits`, which can outweigh all that is kept.
+    """
     one, two = (kept_bytes(module, partial(forward, rows)) for rows in (1, 2))
     # Still to come: two moments, the gradient, and three copies of it on its way to the other ranks.
     state = 6 * sum(flat.nbytes for flat in module.flat)
-    return max(int((0.9 * free - state - one) / ((two - one) * HEADROOM)), 1)
+    return max(int((0.9 * free - state - one) / ((two - one + 2 * 4 * logits) * HEADROOM)), 1)
