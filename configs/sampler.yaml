@@ -12,9 +12,10 @@ corpus:
     - {name: naucse_python, path: $CZLM_DATA/pretrain/naucse_python.jsonl.zst, license: CC-BY-SA-4.0}
     - {name: parczech, path: $CZLM_DATA/pretrain/parczech.jsonl.zst, weight: 4, license: CC0-1.0}
     - {name: python_cz_blog, path: $CZLM_DATA/pretrain/python_cz_blog.jsonl.zst, weight: 4, license: CC-BY-4.0}
+pretrain: {flops: 3e13}
 eval:
   epochs: 3
-  tasks:
+  tasks:  # A model this small cannot learn to compare two texts as a cross-encoder.
     - {name: facebook, path: $CZLM_DATA/sentiment/facebook}
-    - {name: svob-headlines, path: $CZLM_DATA/sts/svob, epochs: 10}
-    - {name: svob-images, path: $CZLM_DATA/sts/svob, epochs: 10}
+    - {name: svob-headlines, path: $CZLM_DATA/sts/svob, epochs: 10, methods: [siamese]}
+    - {name: svob-images, path: $CZLM_DATA/sts/svob, epochs: 10, methods: [siamese]}

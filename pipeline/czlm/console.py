@@ -32,6 +32,8 @@ class _ConsoleHandler(logging.Handler):
 
 def start_logging() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not err.is_terminal:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for package in PACKAGES:
         logger = logging.getLogger(package)
         logger.setLevel(logging.INFO)

@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 
 from czlm.errors import InputError
 from czlm.tokens import encoder as encoder_module
-from czlm.tokens import lexicon, sentences
+from czlm.tokens import lexicon
 from czlm.tokens.encoder import Encoder
 from czlm.tokens.format import SENTENCE_START, WORD_START
 from czlm_tokenizer import load
 from tests.tokenizer.material import TEXTS, foreign, trained
+from tests.tokens.splitting import split
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +71,7 @@ def test_the_bytes_of_one_emoji_are_one_word(bpe):
 
 def test_sentences_start_where_the_splitter_cuts_and_always_with_a_word(encoder, stock):
     for text in TEXTS[:10]:
-        expected = ["".join(sentence.split()) for sentence in sentences.split(text)]
+        expected = ["".join(sentence.split()) for sentence in split(text)]
         assert len(expected) > 3
         assert pieces(encoder, stock, text, SENTENCE_START) == expected
     assert SENTENCE_START not in encoder.encode(pa.array(TEXTS)).records["starts"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from czlm.tokens.sentences import split
+from tests.tokens.splitting import split
 
 
 @pytest.mark.parametrize(

@@ -38,16 +38,8 @@ def chain(
                 continue
             resources = cluster.resources(stage, work.gpu)
             shares = _shares(work, resources, cluster.max_array)
-            command: tuple[str, ...] = (
-                cluster.interpreter,
-                "-m",
-                "czlm",
-                "work",
-                str(folder),
-                stage,
-                work.name,
-            )
-            command += (f"--shares={shares}",) if shares > 1 else ()
+            flags = [f"--shares={shares}"] if shares > 1 else []
+            command = (cluster.interpreter, "-m", "czlm", "work", str(folder), stage, work.name, *flags)
             jobs.append(
                 Job(
                     name=stage if len(passes) == 1 else f"{stage}-{work.name}",

@@ -13,11 +13,10 @@ from czlm.files import remove
 from czlm.pretrain import history, snapshot
 from czlm.pretrain.history import STATE, State
 from czlm.pretrain.job import Job
-from czlm.pretrain.records import CHECKPOINTS, METRICS, checkpoint_folder, checkpoint_steps
+from czlm.pretrain.records import CHECKPOINTS, METRICS, PRETRAINED, checkpoint_folder, checkpoint_steps
 from czlm.pretrain.snapshot import Snapshot
 from czlm.pretrain.trainer import Trainer
 
-EXPORTED = ("model", "generator", "detector")
 log = logging.getLogger(__name__)
 
 
@@ -53,7 +52,7 @@ def _set_aside(folder: Path, checkpoints: list[tuple[Path, str]]) -> None:
         checkpoint.rename(target)
         if number == 0 and why == "superseded":
             log.info("pretrain: the shorter run's end is kept in %s", target)
-            for path in filter(Path.exists, (folder / name for name in (*EXPORTED, METRICS))):
+            for path in filter(Path.exists, (folder / name for name in (*PRETRAINED, METRICS))):
                 (shutil.copy if path.is_file() else shutil.move)(path, target)
 
 

@@ -13,6 +13,8 @@ METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 PROBES = "probes.json"
 CHECKPOINTS = "checkpoints"
+PRETRAINED = ("model", "generator", "detector")
+"""The stock folders that training may export."""
 
 Metrics = dict[str, float]
 """A line of `metrics.jsonl`. Each has step, steps, loss, lr, tokens, tokens_per_second and seconds."""

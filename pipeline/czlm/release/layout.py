@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from czlm.errors import InputError
+from czlm.pretrain.records import PRETRAINED
 
-PRETRAINED = ("model", "generator", "detector")
 TASKS = "tasks"
 CARD = "README.md"
 CARD_NAME_LINE = 'name = "."  # this folder, or its name on the Hub'

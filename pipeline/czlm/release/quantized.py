@@ -75,10 +75,8 @@ def export(folder: Path, item: Item, corpus: Path) -> OnnxReport:
         metric = METRIC_TITLES[item.tuning.task.metric]
         scores = _score(item.tuning, before), _score(item.tuning, after)
     else:
-        metric, scores = (
-            "100 × cosine with fp32",
-            (100.0, 100 * float(np.mean(list(map(np.dot, before, after))))),
-        )
+        metric = "100 × cosine with fp32"
+        scores = 100.0, 100 * float(np.mean(list(map(np.dot, before, after))))
     report = OnnxReport(
         metric,
         len(texts),
@@ -193,9 +191,8 @@ def _documents(corpus: Path) -> list[list[str]]:
     """The first few of each held-out file or, where nothing was held out, of each training file."""
     from pyarrow.parquet import ParquetFile
 
-    files = (sorted(corpus.glob("heldout/*.parquet")) or sorted(corpus.glob("train/*.parquet")))[
-        :CORPUS_DOCUMENTS
-    ]
+    files = sorted(corpus.glob("heldout/*.parquet")) or sorted(corpus.glob("train/*.parquet"))
+    files = files[:CORPUS_DOCUMENTS]
     batches = (
         next(ParquetFile(file).iter_batches(CORPUS_DOCUMENTS // len(files), columns=["text"]))
         for file in files

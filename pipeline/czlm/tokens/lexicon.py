@@ -31,7 +31,7 @@ class EncodedWords:
 
 
 class Lexicon:
-    """Words are as `sentences.SPACED_WORD` has them: `„Ano,“` with the space before it is one."""
+    """Words are as `sentences.py` has them: `„Ano,“` with the space before it is one."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer

@@ -2,17 +2,14 @@
 
 A boundary lies in the white space between two words, and depends only on how the first ends and the
 second opens. So each distinct word is classified once, and a text is split by one table look-up.
+A word, in this sense, is all between two runs of white space, together with the run before it.
 """
 
 import re
 from enum import IntEnum
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-
-SPACED_WORD = re.compile(r"[ \t\r\n]*[^ \t\r\n]+")
-"""A word, in this sense, is all between two runs of white space, together with the run before it."""
 
 
 class Ending(IntEnum):
@@ -118,12 +115,3 @@ def sentence_starts(before: NDArray[np.uint8], openings: NDArray[np.uint8]) -> N
     """Which words start a sentence, given each one's opening and the ending of the word before it."""
     starts: NDArray[np.bool_] = _STARTS[before, openings]
     return starts
-
-
-def split(text: str) -> list[str]:
-    """The sentences of one text, at the places that the token shards mark."""
-    words = SPACED_WORD.findall(text)
-    endings = np.array([ending(word) for word in words[:-1]], np.uint8)
-    openings = np.array([opening(word) for word in words[1:]], np.uint8)
-    cuts = [0, *(np.flatnonzero(sentence_starts(endings, openings)) + 1), len(words)]
-    return ["".join(words[start:end]).strip() for start, end in pairwise(cuts) if start < end]

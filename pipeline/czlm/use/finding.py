@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from czlm.errors import InputError
-from czlm.release.layout import PRETRAINED, Kind, kind_of, model_folders
+from czlm.pretrain.records import PRETRAINED
+from czlm.release.layout import Kind, kind_of, model_folders
 
 log = logging.getLogger(__name__)
 

@@ -4,17 +4,16 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from czlm.corpus.bench import accuracy
 from czlm.corpus.bench.sample import Bench, take_sample
 from czlm.corpus.bench.speed import Comparison, Scaling, Speed, against_datatrove, of_preset, scaling
 from czlm.corpus.stage import CorpusStage
+from czlm.files import Record
 from czlm.stage import Stage
 from czlm_tokenizer.report import Fit
 
 
-class Results(BaseModel):
+class Results(Record):
     speed: dict[str, Speed]
     """By preset."""
     duplicates: accuracy.Duplicates

@@ -31,9 +31,8 @@ def choose(rows: Rows, row_keys: Keys, rate: float, scheme: Scheme) -> Masks:
     bits = (seq_len - 1).bit_length()
     priority = (unit_keys >> (33 + bits)).astype(np.uint32)
     priority[~rows.text.ravel()[firsts]] = 1 << (31 - bits)
-    ranked = np.repeat(priority << bits, lengths).reshape(count, seq_len) | np.arange(
-        seq_len, dtype=np.uint32
-    )
+    ranked = np.repeat(priority << bits, lengths).reshape(count, seq_len)
+    ranked |= np.arange(seq_len, dtype=np.uint32)
     ranked.sort(axis=1)
     columns = (ranked[:, : slots + 16] & ((1 << bits) - 1)).astype(np.int64)
 

@@ -32,11 +32,8 @@ class MaskedWords(Objective):
         return {"model": self.model}
 
     def probe(self, ids: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> dict[str, Tensor]:
-        return {
-            "model": stock.word_logits(self.model, encode_ids(self.model, ids, positions, types, layout))[
-                ..., 0
-            ]
-        }
+        hidden = encode_ids(self.model, ids, positions, types, layout)
+        return {"model": stock.word_logits(self.model, hidden)[..., 0]}
 
 
 def encode_ids(model: Model, ids: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> Tensor:

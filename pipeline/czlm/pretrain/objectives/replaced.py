@@ -82,9 +82,8 @@ class ReplacedTokens(Objective):
     def weights_of(self, part: str) -> dict[str, Tensor]:
         weights, own = super().weights_of(part), self.model.get_input_embeddings().weight
         if part == "model":
-            weights[next(name for name, p in self.model.named_parameters() if p is own)] = (
-                self._table().detach()
-            )
+            name = next(name for name, parameter in self.model.named_parameters() if parameter is own)
+            weights[name] = self._table().detach()
         return weights
 
     def probe(self, ids: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> dict[str, Tensor]:
