@@ -138,6 +138,13 @@ def test_a_constant_discriminator_is_warned_of_despite_its_accuracy(new_run):
     assert kind == "chance" and "pretrain.generator.width_ratio" in text
 
 
+@pytest.mark.parametrize(("auc", "expected"), [(0.57, ["chance"]), (0.7, [])])
+def test_a_discriminator_a_little_above_chance_is_warned_of_too(new_run, auc, expected):
+    line = {"step": 900_000, "heldout_mlm_loss": 4, "heldout_unigram_loss": 7.8}
+    line |= {"heldout_rtd_auc": auc, "heldout_rtd_recall": 0}
+    assert list(dict(health.warnings(line, new_run("pretrain.steps=1e6").pretraining.plan()))) == expected
+
+
 @pytest.mark.parametrize(
     ("step", "loss", "entropy", "expected"),
     [

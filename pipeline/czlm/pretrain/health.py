@@ -7,6 +7,8 @@ from czlm.pretrain.records import Metrics
 
 PATIENCE = 50_000_000
 """Tokens after the warm-up, by which a healthy run has left the unigram entropy far behind."""
+LEAST_AUC = 0.6
+"""A discriminator that learns nothing of use still wanders up to here, and fine-tunes badly."""
 
 
 def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
@@ -29,12 +31,12 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
         )
     if plan.generator is None:
         return
-    if (auc := line["heldout_rtd_auc"]) < 0.55:
+    if (auc := line["heldout_rtd_auc"]) < LEAST_AUC:
         remedy = f"Lower pretrain.generator.width_ratio, or {lower_rate}." if patient else too_short
         yield (
             "chance",
             (
-                f"At step {step} the discriminator has collapsed to chance: AUC {auc:.2f}, "
+                f"At step {step} the discriminator is close to chance: AUC {auc:.2f}, "
                 f"recall {line['heldout_rtd_recall']:.2f}. {remedy}"
             ),
         )
