@@ -145,6 +145,14 @@ def test_a_discriminator_a_little_above_chance_is_warned_of_too(new_run, auc, ex
     assert list(dict(health.warnings(line, new_run("pretrain.steps=1e6").pretraining.plan()))) == expected
 
 
+def test_a_short_run_that_ends_at_chance_is_told_of_the_rate_as_well_as_the_length(new_run):
+    line = {"step": 100, "heldout_mlm_loss": 4, "heldout_unigram_loss": 7.8}
+    line |= {"heldout_rtd_auc": 0.56, "heldout_rtd_recall": 0}
+    plan = new_run("pretrain.steps=100 pretrain.learning_rate=3e-3").pretraining.plan()
+    ((_, text),) = health.warnings(line, plan)
+    assert "pretrain.steps" in text and "pretrain.learning_rate to about 1.0e-03" in text
+
+
 @pytest.mark.parametrize(
     ("step", "loss", "entropy", "expected"),
     [

@@ -32,7 +32,11 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.generator is None:
         return
     if (auc := line["heldout_rtd_auc"]) < LEAST_AUC:
-        remedy = f"Lower pretrain.generator.width_ratio, or {lower_rate}." if patient else too_short
+        remedy = (
+            f"Lower pretrain.generator.width_ratio, or {lower_rate}."
+            if patient
+            else f"{too_short} If the model fine-tunes badly, also lower {lower_rate}."
+        )
         yield (
             "chance",
             (
