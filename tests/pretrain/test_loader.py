@@ -153,6 +153,21 @@ def test_pair_labels_tell_the_truth(corpus, task):
     assert np.mean(labels) == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.parametrize("task", ["nsp", "sop"])
+def test_the_edges_of_a_pair_s_segments_do_not_give_its_label_away(corpus, task):
+    folder, marks, _ = corpus
+    opens = np.append(marks & SENTENCE_START > 0, True)
+    batch = an_epoch(loader(folder, seq_len=48, objective="mlm", pair_task=task, two_segments=1))
+    scored = [
+        (opens[first[0]], opens[first[-1] + 1], opens[second[0]], opens[second[-1] + 1])
+        for row, piece, first, second in segments_of(batch)
+        if piece.start in batch.pair_at[row][batch.pair_labels[row] >= 0]
+    ]
+    # Where the segments meet, a sentence ends and one begins. If they may be swapped, outside too.
+    assert len(scored) > 1000 and np.array(scored)[:, 1:3].all()
+    assert np.array(scored).all() == (task == "sop")
+
+
 def test_a_shard_that_is_cut_short_is_named(tmp_path):
     write_shards(tmp_path, {"a": [500, 500]})
     shard = tmp_path / "train" / "00001.npy"

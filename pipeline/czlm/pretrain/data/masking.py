@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from czlm.pretrain.data.counters import Ints, Keys, Purpose, keys, uniform
-from czlm.pretrain.data.packing import Flags, Rows
+from czlm.pretrain.data.packing import Rows
+from czlm.pretrain.data.segments import Flags
 
 Scheme = Literal["word", "span", "token"]
 

@@ -3,15 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from czlm.pretrain.data.counters import Ints, Keys, Purpose, below, keys, uniform
+from czlm.pretrain.data.counters import Ints, Keys, keys
 from czlm.pretrain.data.order import Pieces
+from czlm.pretrain.data.segments import Flags, divide
 from czlm.pretrain.data.store import Store
 from czlm.pretrain.settings import PretrainSettings
-from czlm.tokens.format import SENTENCE_START, WORD_START
-
-Flags = NDArray[np.bool_]
+from czlm.tokens.format import WORD_START
 
 
 class Rows(NamedTuple):
@@ -31,15 +29,6 @@ class Rows(NamedTuple):
     """0 for segments that follow one another, 1 for those that do not, -1 for an unused slot."""
 
 
-class Segments(NamedTuple):
-    """For each piece, where its two segments lie among the records. The second may be empty."""
-
-    first: Ints
-    first_length: Ints
-    second: Ints
-    second_length: Ints
-
-
 def pack(store: Store, pieces: Pieces, row_keys: Keys, seq_len: int, settings: PretrainSettings) -> Rows:
     opens_row = np.flatnonzero(np.diff(pieces.row, prepend=-1))
     closes_row = np.append(opens_row[1:], len(pieces.row)) - 1
@@ -47,16 +36,7 @@ def pack(store: Store, pieces: Pieces, row_keys: Keys, seq_len: int, settings: P
     place_in_row = np.arange(len(pieces.row)) - opens_row[pieces.row]
     piece_keys = keys(row_keys[pieces.row], place_in_row)
 
-    segments = _split(records["starts"], pieces.length, piece_keys, settings.two_segments)
-    labels = np.full(len(pieces.row), -1)
-    if settings.pair_task != "none":
-        paired = segments.second_length > 0
-        labels = np.where(paired, below(2, piece_keys, Purpose.PAIR), -1)
-        if settings.pair_task == "sop":
-            swapped = segments.second, segments.second_length, segments.first, segments.first_length
-            segments = Segments(*np.where(labels == 1, swapped, segments))
-        else:
-            records, segments = _with_decoys(store, records, segments, labels == 1, piece_keys)
+    records, segments, labels = divide(store, records, pieces, piece_keys, settings)
 
     # A piece is three runs of slots: `[CLS] A [SEP]`, `B [SEP]` and, if it ends its row, the padding.
     lengths = np.zeros((len(pieces.row), 3), np.int64)
@@ -94,36 +74,3 @@ def pack(store: Store, pieces: Pieces, row_keys: Keys, seq_len: int, settings: P
         pair_at=pair_at,
         pair_labels=pair_labels,
     )
-
-
-def _split(marks: NDArray[np.uint8], lengths: Ints, piece_keys: Keys, share: float) -> Segments:
-    """Cut that share of the pieces at a random sentence start or, failing that, a word start."""
-    ends = lengths.cumsum()
-    begins, cuts = ends - lengths, ends
-    wanted = uniform(piece_keys, Purpose.SEGMENTS) < share
-    for mark in WORD_START, SENTENCE_START:
-        places = np.append(np.flatnonzero((marks & mark) > 0), len(marks))
-        low, high = np.searchsorted(places, [begins + 1, ends])
-        chosen = places[low + below(np.maximum(high - low, 1), piece_keys, Purpose.CUT)]
-        cuts = np.where(wanted & (high > low), chosen, cuts)
-    return Segments(begins, cuts - begins, cuts, ends - cuts)
-
-
-def _with_decoys(
-    store: Store, records: NDArray[Any], segments: Segments, replace: Flags, piece_keys: Keys
-) -> tuple[NDArray[Any], Segments]:
-    """Replace some second segments with as much text from anywhere, from a sentence start if one is near."""
-    if not replace.any():
-        return records, segments
-    total = int(store.starts[-1])
-    lengths = segments.second_length[replace]
-    spans = np.minimum(lengths + 128, total)
-    begins = below(total - spans + 1, piece_keys[replace], Purpose.DECOY)
-    decoys = store.read(begins, begins + spans)
-    offsets = spans.cumsum() - spans
-    sentences = np.append(np.flatnonzero(decoys["starts"] & SENTENCE_START), len(decoys))
-    second = segments.second.copy()
-    second[replace] = len(records) + np.minimum(
-        sentences[np.searchsorted(sentences, offsets)], offsets + spans - lengths
-    )
-    return np.concatenate([records, decoys]), segments._replace(second=second)
