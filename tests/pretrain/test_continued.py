@@ -25,6 +25,40 @@ def test_a_continued_run_starts_from_the_given_weights(new_run, variant):
     assert (train(run).folder / "pretrain/model/config.json").is_file()
 
 
+def test_a_disentangled_pair_goes_on_with_both_of_its_tables(new_run):
+    sharing = "pretrain.generator.embeddings=disentangled"
+    first = train(new_run(sharing, "first")).folder / "pretrain"
+    run = new_run(f"{sharing} model.init_from={first}/model pretrain.generator.init_from={first}/generator")
+    objective = trainer_of(run).objective
+    for part, model in objective.parts().items():
+        expected = type(model).from_pretrained(first / part).state_dict()
+        torch.testing.assert_close(objective.weights_of(part), dict(expected), rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("variant", ["electra", "modernbert-rtd"])
+def test_a_discriminator_s_new_masked_word_head_starts_as_a_new_model_s_does(new_run, variant):
+    first = train(new_run(VARIANTS[variant], "first")).folder / "pretrain"
+    continued, new = (
+        trainer_of(new_run(f"{origin} pretrain.objective=mlm")).objective.model.get_output_embeddings().bias
+        for origin in (f"model.init_from={first}/model", "")
+    )
+    assert new.any() and torch.equal(continued, new)
+
+
+@pytest.mark.parametrize(
+    ("variant", "objective"), [("bert", "mlm"), ("electra-mlm", "rtd"), ("modernbert", "rtd")]
+)
+def test_a_table_padded_beyond_the_vocabulary_is_cut_to_it(new_run, variant, objective):
+    folder = train(new_run(VARIANTS[variant], "first")).folder / "pretrain/model"
+    padded = transformers.AutoModelForMaskedLM.from_pretrained(folder)
+    table = padded.get_input_embeddings().weight.clone()
+    padded.resize_token_embeddings(len(table) + 64, mean_resizing=False)
+    padded.save_pretrained(folder)
+    run = new_run(f"model.init_from={folder} pretrain.objective={objective}")
+    assert torch.equal(trainer_of(run).objective.model.get_input_embeddings().weight, table)
+    assert (train(run).folder / "pretrain/model/config.json").is_file()
+
+
 def test_a_recipe_without_a_tokenizer_takes_the_checkpoint_s(demo_run, tmp_path):
     (tmp_path / "recipe.yaml").write_text(f"model: {{init_from: {demo_run}/release/model}}")
     assert recipe.load(tmp_path / "recipe.yaml").tokenizer.existing == f"{demo_run}/release/model"
@@ -56,6 +90,9 @@ def test_each_new_embedding_is_the_mean_of_the_old_pieces_that_spell_it(new_run,
         torch.testing.assert_close(
             embeddings[entry], table[old.encode(word, add_special_tokens=False)].mean(0)
         )
+
+    anew = trainer_of(new_run(f"model.init_from={folder} model.new_embeddings=random")).objective.model
+    assert torch.cosine_similarity(anew.get_input_embeddings().weight, embeddings).mean().abs() < 0.05
 
     # An ending must not be spelt as if it began a word.
     spellings = transfer.spell(folder, demo_tokens / "tokenizer")

@@ -32,13 +32,14 @@ def first_weights(shape: ModelSettings, head: Head, positions: int, tokenizer: P
     else:
         folder = origin.locate(shape.init_from, "init_from")
         model = _pretrained(folder, shape, head)
-        if transfer.same_vocabulary(folder, tokenizer):
-            return model
-        model = _with_new_vocabulary(model, shape, head, index, folder, tokenizer)
-    if head != "detection":
-        # The model then starts at the unigram entropy, and need not bend its hidden states to get there.
+        if not transfer.same_vocabulary(folder, tokenizer):
+            model = _with_new_vocabulary(model, shape, head, index, folder, tokenizer)
+        elif model.config.vocab_size > index.vocab_size:  # A table padded with rows that are no tokens.
+            model.resize_token_embeddings(index.vocab_size)
+    if head != "detection" and not (bias := model.get_output_embeddings().bias.data).any():
+        # A new head then starts at the unigram entropy, and need not bend hidden states to get there.
         scores = log_unigrams(tokens)
-        model.get_output_embeddings().bias.data.copy_(scores - scores.mean())
+        bias.copy_(scores - scores.mean())
     return model
 
 
@@ -75,6 +76,8 @@ def _with_new_vocabulary(
     model.load_state_dict(
         {name: w for name, w in weights.items() if w.shape == fresh[name].shape}, strict=False
     )
+    if head != "detection":
+        model.get_output_embeddings().bias.data.zero_()  # The old one fits if both have as many entries.
     embeddings = model.get_input_embeddings().weight.data
     if shape.new_embeddings == "pieces":
         embeddings.copy_(transfer.spelled_embeddings(table, old_tokenizer, tokenizer))

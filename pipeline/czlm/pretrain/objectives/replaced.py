@@ -26,8 +26,10 @@ class ReplacedTokens(Objective):
                 generator.get_output_embeddings().weight = words
             case "disentangled":
                 # The generator owns the table. The discriminator's holds only what it adds to it.
-                generator.get_input_embeddings().weight.data.copy_(words)
-                words.data.zero_()
+                shared = generator.get_input_embeddings().weight.data
+                if settings.generator.init_from is None:
+                    shared.copy_(words.data)
+                words.data -= shared
         if settings.generator.training == "reinforce":
             self.baseline = nn.Linear(generator.config.hidden_size, 1)
 
