@@ -64,6 +64,7 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
         key: f"{key} changed from {show(before, key)} to {show(after, key)}"
         for key in before | after
         if before.get(key) != after.get(key)
+        and before.get(key, []) != after.get(key, [])  # An empty list that gains items is named by those.
     }
 
 

@@ -138,6 +138,13 @@ def test_a_finished_plateau_run_is_extended_from_where_it_began_to_decay(new_run
     )
 
 
+def test_a_gumbel_run_is_extended_though_its_temperature_follows_the_budget(new_run):
+    gumbel = "pretrain.generator.training=gumbel"
+    train(new_run(f"{gumbel} pretrain.steps=10"))
+    lines = list(read_metrics(train(new_run(f"{gumbel} pretrain.steps=20")).folder / "pretrain"))
+    assert [line["step"] for line in lines if "resumed_from" in line] == [9] and lines[-1]["step"] == 20
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -162,7 +169,8 @@ def test_a_change_beyond_the_current_step_stales_nothing(new_run, change):
         ("", "model.layers=3", "model.layers changed from 2 to 3"),
         ("", "seed=2", "seed changed from 1 to 2"),
         ("", "corpus.sources.0.weight=3", "sample changed from 1.0 to 3.0"),
-        ("", "pretrain.phases.0.start=2 pretrain.phases.0.mask_rate=0.3", "pretrain.phases"),
+        ("", "pretrain.phases.0.start=2 pretrain.phases.0.mask_rate=0.3", "pretrain.phases.0.start"),
+        ("pretrain.generator.training=gumbel", "pretrain.generator.temperature=[2,1]", "temperature"),
         (
             "pretrain.schedule=linear",
             "pretrain.steps=12",

@@ -97,9 +97,11 @@ def leads_to(plan: Plan, state: State) -> bool:
         all(_shape(plan, step) == _shape(taken, step) for step in edges if step <= state.step)
         and np.array_equal(plan.learning_rate(steps), taken.learning_rate(steps))
         and np.array_equal(plan.adversarial(steps), taken.adversarial(steps))
+        # A new budget moves the temperatures of past steps too, which is no reason to discard them.
         and (
             plan.settings.generator.training != "gumbel"
-            or np.array_equal(plan.temperature(steps), taken.temperature(steps))
+            or not taken.adversarial(state.step)
+            or plan.settings.generator.temperature == taken.settings.generator.temperature
         )
     )
 
