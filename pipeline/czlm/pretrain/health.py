@@ -32,8 +32,9 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.generator is None:
         return
     if (auc := line["heldout_rtd_auc"]) < LEAST_AUC:
+        size = "layers" if plan.model.architecture == "modernbert" else "width_ratio"
         remedy = (
-            f"Lower pretrain.generator.width_ratio, or {lower_rate}."
+            f"Lower pretrain.generator.{size}, or {lower_rate}."
             if patient
             else f"{too_short} If the model fine-tunes badly, also lower {lower_rate}."
         )
@@ -46,11 +47,11 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
         )
     # A calibrated generator's entropy is close to its loss.
     if plan.adversarial(step) and (entropy := line["heldout_sample_entropy"]) < loss / 4:
+        bonus = " or entropy_bonus" if plan.settings.generator.training == "reinforce" else ""
         yield (
             "mode collapse",
             (
                 f"At step {step} the generator shows mode collapse: its samples have an entropy of "
-                f"{entropy:.2f} against a loss of {loss:.2f}. "
-                "Raise pretrain.generator.mle_weight or entropy_bonus."
+                f"{entropy:.2f} against a loss of {loss:.2f}. Raise pretrain.generator.mle_weight{bonus}."
             ),
         )
