@@ -41,7 +41,7 @@ def write_shards(folder, lengths_by_source, *, word_length=lambda rng, n: rng.in
 
 
 def unmasked(batch):
-    ids = np.array(batch.ids)
+    ids = np.asarray(batch.ids).copy()
     np.put_along_axis(ids, np.asarray(batch.masked_at), np.asarray(batch.targets), axis=1)
     return ids
 

@@ -1,7 +1,7 @@
 """The packed fast path against stock transformers, which gets the same pieces one at a time."""
 
-import copy
 from dataclasses import replace
+from itertools import product
 
 import pytest
 import torch
@@ -12,73 +12,21 @@ from czlm.pretrain.model import attention
 from czlm.pretrain.objectives import replaced
 from tests.pretrain.runs import MODERN_RTD, VARIANTS, trainer_of
 from tests.pretrain.shards import pieces_of
+from tests.pretrain.stock import assert_same_gradients, fast, inputs, masked_word_loss, stirred, stock_copy
 
 # Rows long enough to hold several documents' ends, and to outrun ModernBERT's local window.
 LONG_ROWS = "pretrain.seq_len=256 pretrain.batch_tokens=1024"
 
 
-def stirred(trainer):
-    """New weights are so small that attention is nearly uniform, and would hide a wrong mask."""
-    torch.manual_seed(0)
-    for flat in trainer.module.flat:
-        flat.data += 0.2 * torch.randn_like(flat)
-    return trainer
-
-
-def stock_copy(objective, part):
-    model = objective.parts()[part]
-    config = copy.deepcopy(model.config)
-    config._attn_implementation = "eager"
-    stock = type(model)(config)
-    stock.load_state_dict(objective.weights_of(part))
-    return stock
-
-
-def fast(trainer, module=None):
-    module, share = module or trainer.module, trainer.feed.step(1)
-    (micro,) = share.micro_batches
-    module.zero_grad()
-    figures = module(micro, *trainer.scalars(1, share.counts))
-    figures["loss"].backward()
-    return micro.batch, figures, module.split([flat.grad.clone() for flat in module.flat])
-
-
-def inputs(model, ids, batch, row, piece):
-    types = (
-        {} if model.config.model_type == "modernbert" else {"token_type_ids": batch.types[None, row, piece]}
-    )
-    return {"input_ids": ids[None, row, piece]} | types
-
-
-def masked_word_loss(model, batch):
-    labels = torch.full_like(batch.ids, -100).scatter(
-        1, batch.masked_at, batch.targets.where(batch.masked, -100)
-    )
-    words, pairs = 0, 0
-    for row, piece in pieces_of(batch):
-        output = model(**inputs(model, batch.ids, batch, row, piece))
-        words += F.cross_entropy(output[0][0], labels[row, piece], reduction="sum")
-        for label in batch.pair_labels[row][
-            (batch.pair_at[row] == piece.start) & (batch.pair_labels[row] >= 0)
-        ]:
-            pairs += F.cross_entropy(output[1][0], label) / (batch.pair_labels >= 0).sum()
-    return words / batch.masked.sum() + pairs
-
-
-def assert_same_gradients(gradients, stock_models):
-    expected = {
-        f"{part}.{name}": p.grad for part, m in stock_models.items() for name, p in m.named_parameters()
-    }
-    for name, gradient in gradients.items():
-        torch.testing.assert_close(
-            gradient, expected[name], rtol=1e-3, atol=2e-5, msg=lambda text, n=name: f"{n}: {text}"
-        )
-
-
-@pytest.mark.parametrize("variant", ["bert", "bert-nsp", "albert-sop", "modernbert", "electra-mlm"])
-def test_masked_word_loss_and_gradients_are_the_stock_model_s(new_run, variant):
-    trainer = stirred(trainer_of(new_run(f"{VARIANTS[variant]} {LONG_ROWS}")))
+@pytest.mark.parametrize(
+    ("architecture", "pair_task"),
+    [*product(["bert", "albert"], ["none", "nsp", "sop"]), ("modernbert", "none"), ("electra", "none")],
+)
+def test_masked_word_loss_and_gradients_are_the_stock_model_s(new_run, architecture, pair_task):
+    keys = f"model.architecture={architecture} pretrain.objective=mlm pretrain.pair_task={pair_task}"
+    trainer = stirred(trainer_of(new_run(f"{keys} {LONG_ROWS}")))
     batch, figures, gradients = fast(trainer)
+    assert (batch.pair_labels >= 0).any() == (pair_task != "none")
     assert len(list(pieces_of(batch))) > len(batch.ids)
     stock = stock_copy(trainer.objective, "model")
     loss = masked_word_loss(stock, batch)
@@ -87,7 +35,10 @@ def test_masked_word_loss_and_gradients_are_the_stock_model_s(new_run, variant):
     assert_same_gradients(gradients, {"model": stock})
 
 
-@pytest.mark.parametrize("overrides", ["", MODERN_RTD, "pretrain.generator.embeddings=separate"])
+@pytest.mark.parametrize(
+    "overrides",
+    ["", MODERN_RTD, *(f"pretrain.generator.embeddings={kind}" for kind in ("separate", "disentangled"))],
+)
 def test_detection_loss_and_gradients_are_the_stock_models(new_run, monkeypatch, overrides):
     trainer = stirred(trainer_of(new_run(f"{overrides} {LONG_ROWS}")))
     samples = trainer.feed.step(1).micro_batches[0].batch.targets.clone()
@@ -96,7 +47,7 @@ def test_detection_loss_and_gradients_are_the_stock_models(new_run, monkeypatch,
     batch, figures, gradients = fast(trainer)
 
     discriminator, generator = (stock_copy(trainer.objective, part) for part in ("model", "generator"))
-    if "separate" not in overrides:
+    if "embeddings" not in overrides:
         generator.base_model.embeddings = discriminator.base_model.embeddings
         generator.get_output_embeddings().weight = discriminator.get_input_embeddings().weight
     original = batch.ids.scatter(1, batch.masked_at, batch.targets)
