@@ -21,12 +21,15 @@ def test_the_baseline_computes_czlm_s_loss_on_rows_of_one_piece(new_run, monkeyp
     steps = map(trainer.feed.step, range(1, 9))
     share = next(s for s in steps if (s.micro_batches[0].batch.positions[:, -1] == 31).all())
     (micro,) = share.micro_batches
+    # The baseline scores a pair in every row, and czlm only where there is a label.
+    pair_labels = micro.batch.pair_labels[:, :1]
+    pair_labels.copy_(torch.arange(len(pair_labels))[:, None] % 2)
+    counts = share.counts._replace(pairs=pair_labels.numel())
     monkeypatch.setattr(replaced, "sample", lambda scores, noise: torch.full([len(scores)], 77))
     monkeypatch.setattr(torch, "multinomial", lambda scores, count: torch.full([len(scores), 1], 77))
-    ours = trainer.module(micro, *trainer.scalars(1, share.counts))["loss"]
+    ours = trainer.module(micro, *trainer.scalars(1, counts))["loss"]
     theirs = StockPretraining(run.pretraining.job())(micro.batch)
-    # The baseline also scores the pair of a row that has one segment.
-    torch.testing.assert_close(theirs, ours, rtol=0.003 if micro.batch.pair_labels.numel() else 1e-5, atol=0)
+    torch.testing.assert_close(theirs, ours, rtol=1e-5, atol=0)
 
 
 def test_plan_turns_a_benchmark_s_rate_into_hours(small, tmp_path):
