@@ -15,7 +15,7 @@ def czlm(*arguments, status=0, env=None, **options):
     result = subprocess.run(
         [*CZLM, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {}), **options
     )
-    assert result.returncode == status, result.stdout + result.stderr
+    assert status in (None, result.returncode), result.stdout + result.stderr
     return result
 
 

@@ -38,6 +38,8 @@ def demo_run(shared_folder):
 @pytest.fixture(scope="session")
 def demo_tokens(shared_folder):
     """A run of the demo up to its token shards, for `tokens.from`."""
+    if "CZLM_TEST_TOKENS" in os.environ:  # For a machine without the corpus stage's libraries.
+        return Path(os.environ["CZLM_TEST_TOKENS"])
     return built_once(shared_folder / "demo-tokens", "run", "demo", "--until", "tokens")
 
 

@@ -2,9 +2,10 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 from pathlib import Path
 
@@ -59,6 +60,20 @@ def logging_to(path: Path) -> Iterator[None]:
         for package in PACKAGES:
             logging.getLogger(package).removeHandler(handler)
         handler.close()
+
+
+@contextmanager
+def chatter_to_stderr() -> Iterator[None]:
+    """Keep standard output for the result: DeepSpeed, gloo and NCCL print there, the last two from C."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def duration(seconds: float) -> str:

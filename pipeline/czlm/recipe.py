@@ -21,8 +21,8 @@ from czlm.tokens.settings import TokensSettings
 from czlm_eval import EvalSettings
 
 STORED = "recipe.yaml"
-FORMAT = 1
-"""Of a stored recipe. The key `format` also tells it from one that a person wrote."""
+FORMAT = 2
+"""Of a stored recipe; 1 lacks `pretrain.exchange_precision`. A recipe that a person wrote has no `format`."""
 BUDGETS = "pretrain.steps", "pretrain.tokens", "pretrain.flops"
 
 

@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 from czlm import runner, stop
 from czlm.errors import Paused
+from czlm.pretrain.engine.flat import FlatObjective
 from czlm.pretrain.group import Group
 from czlm.pretrain.ranks import Ranks
 from czlm.pretrain.records import checkpoint_folder, checkpoint_steps
@@ -30,8 +31,8 @@ VARIANTS = {
 PHASES = "'pretrain.phases=[{start: 4, seq_len: 64, batch_tokens: 192, mask_rate: 0.1}]'"
 
 
-def trainer_of(run):
-    return Trainer(run.pretraining.job(), Group(Ranks(), torch.device("cpu")))
+def trainer_of(run, device="cpu"):
+    return Trainer(run.pretraining.job(), Group(Ranks(), torch.device(device)))
 
 
 def train(run):
@@ -42,6 +43,18 @@ def train(run):
 def stopping_after(steps):
     """A request to stop arrives during that step of this start."""
     return mock.patch.object(stop, "requested", side_effect=[False] * (steps - 1) + [True])
+
+
+def room_for(tokens):
+    """Memory runs out in any larger forward pass."""
+    forward = FlatObjective.forward
+
+    def limited(module, micro, *arguments):
+        if micro.batch.ids.numel() > tokens:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+        return forward(module, micro, *arguments)
+
+    return mock.patch.object(FlatObjective, "forward", limited)
 
 
 def interrupt(run, after):

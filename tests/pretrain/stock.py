@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from tests.pretrain.shards import pieces_of
 
 
-def stirred(trainer):
+def stirred(trainer, by=0.2):
     """New weights are so small that attention is nearly uniform, and would hide a wrong mask."""
     torch.manual_seed(0)
     for flat in trainer.module.flat:
-        flat.data += 0.2 * torch.randn_like(flat)
+        flat.data += by * torch.randn(flat.shape).to(flat.device)
     return trainer
 
 
@@ -56,10 +56,38 @@ def masked_word_loss(model, batch):
     return words / batch.masked.sum() + pairs
 
 
-def assert_same_gradients(gradients, stock_models):
-    expected = {
-        f"{part}.{name}": p.grad for part, m in stock_models.items() for name, p in m.named_parameters()
+def detection_loss(discriminator, batch, samples):
+    original = batch.ids.scatter(1, batch.masked_at, batch.targets)
+    corrupted = original.scatter(1, batch.masked_at, samples.where(batch.masked, batch.targets))
+    loss = 0
+    for row, piece in pieces_of(batch):
+        logits = discriminator(**inputs(discriminator, corrupted, batch, row, piece)).logits.flatten()
+        labels = (corrupted != original)[row, piece].float()
+        loss += F.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
+    return loss / batch.real.sum()
+
+
+def stock_result(trainer, batch, samples=None):
+    """The loss, and its gradients by name."""
+    models = {part: stock_copy(trainer.objective, part) for part in trainer.objective.parts()}
+    if generator := models.get("generator"):
+        if trainer.plan.settings.generator.embeddings == "tied":
+            generator.base_model.embeddings = models["model"].base_model.embeddings
+            generator.get_output_embeddings().weight = models["model"].get_input_embeddings().weight
+        loss = masked_word_loss(generator, batch) + 50 * detection_loss(models["model"], batch, samples)
+    else:
+        loss = masked_word_loss(models["model"], batch)
+    loss.backward()
+    return loss.detach(), gradients_of(**models)
+
+
+def gradients_of(**models):
+    return {
+        f"{part}.{name}": p.grad for part, model in models.items() for name, p in model.named_parameters()
     }
+
+
+def assert_same_gradients(gradients, expected):
     for name, gradient in gradients.items():
         torch.testing.assert_close(
             gradient, expected[name], rtol=1e-3, atol=2e-5, msg=lambda text, n=name: f"{n}: {text}"

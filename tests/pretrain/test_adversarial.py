@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from czlm.pretrain.objectives.sampling import gumbel_noise, sample
 from tests.pretrain.runs import trainer_of
 from tests.pretrain.shards import pieces_of, unmasked
-from tests.pretrain.stock import assert_same_gradients, fast, inputs, stirred, stock_copy
+from tests.pretrain.stock import assert_same_gradients, fast, gradients_of, inputs, stirred, stock_copy
 
 GENERATOR = "embeddings=separate mle_weight=0.5 adversarial_weight=3 entropy_bonus=0.2 temperature=[1,0.0625]"
 STEP, TEMPERATURE = 3, 0.5  # A quarter of the way through nine steps, it has halved once.
@@ -60,7 +60,7 @@ class Game:
         torch.testing.assert_close({name: self.figures[name] for name in expected}, expected)
         expected["loss"].backward()
         gradients = {name: value for name, value in self.gradients.items() if "baseline" not in name}
-        assert_same_gradients(gradients, {"model": self.model, "generator": self.generator})
+        assert_same_gradients(gradients, gradients_of(model=self.model, generator=self.generator))
 
 
 @pytest.mark.parametrize("architecture", ["electra", "modernbert"])

@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 
+from czlm import process
 from czlm.errors import InputError
 from czlm.pretrain.bench.baseline import StockPretraining
 from czlm.pretrain.objectives import replaced
@@ -50,4 +51,5 @@ def test_a_recipe_without_token_shards_is_timed_on_synthetic_text():
     tiny = "model.size=tiny", "pretrain.batch_tokens=128", "pretrain.compile=false", "--seconds=0"
     assert "vocabulary 32,768, synthetic text" in czlm_here("bench", "pretrain", "electra-small", *tiny)
     loader = json.loads(czlm_here("bench", "loader", "demo", "--index-tokens=1e8", "--json"))
+    assert [each["cores"] for each in loader["deliveries"]] == [n for n in (1, 2, 4) if n <= process.cores()]
     assert loader["index_tokens"] >= 1e8 and 0 <= loader["padding"] < 0.02

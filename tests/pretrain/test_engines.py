@@ -1,35 +1,22 @@
-"""Real ranks, real DDP and real DeepSpeed, against one plain process.
+"""Real ranks, real DDP and real DeepSpeed, against one plain process."""
 
-Starting ranks takes seconds, so one pair of them runs every scenario.
-"""
-
-import shlex
-from contextlib import nullcontext, suppress
 from functools import partial
 from unittest import mock
 
 import pytest
 import torch
 
-from czlm import recipe
-from czlm.errors import Failure, Paused
-from czlm.pipeline import Run
-from czlm.pretrain import loop
+from czlm.errors import Failure
+from czlm.pretrain.engine.plain import Engine
 from czlm.pretrain.group import join
 from czlm.pretrain.launch import launch
-from czlm.pretrain.ranks import Ranks
-from czlm.pretrain.records import Summary, checkpoint_steps, read_metrics
+from czlm.pretrain.records import Summary, checkpoint_steps
 from czlm.pretrain.trainer import Trainer
-from tests.conftest import SMALL
-from tests.pretrain.runs import PHASES, VARIANTS, assert_identical, saved, stopping_after, trainer_of
+from tests.pretrain.runs import PHASES, VARIANTS, assert_identical, saved, trainer_of
+from tests.pretrain.scenarios import ENGINES, Scenarios, applied_gradients, lines, norm
 
 pytestmark = pytest.mark.xdist_group("engines")
 
-ENGINES = {
-    "DDP": "pretrain.engine=ddp",
-    "DeepSpeed ZeRO-1": "pretrain.engine=deepspeed",
-    "DeepSpeed ZeRO-2": "pretrain.engine=deepspeed pretrain.zero_stage=2",
-}
 ZERO = ENGINES["DeepSpeed ZeRO-1"]
 # Five rows on two ranks: three and two, whole or a row at a time, so one rank has a row of weight zero.
 SPLITS = {"whole": "pretrain.micro_batch_tokens=96", "row by row": "pretrain.micro_batch_tokens=32"}
@@ -37,23 +24,7 @@ UNCLIPPED = "pretrain.clip_norm=1e9 pretrain.steps=1"
 ONE_ROW = "pretrain.batch_tokens=32"
 
 
-class Scenarios:
-    def __init__(self, folder, tokens):
-        self.folder, self.tokens = folder, tokens
-
-    def run(self, name, overrides=""):
-        settings = [f"tokens.from={self.tokens}", *SMALL.split(), *shlex.split(overrides)]
-        return Run(self.folder / name, recipe.load("demo", settings))
-
-    def train(self, name, overrides="", *, group=None, stop_after=None):
-        """On the group that is already there, or alone."""
-        joined = (
-            mock.patch.object(loop, "join", lambda *_, **__: nullcontext(group)) if group else nullcontext()
-        )
-        with joined, stopping_after(stop_after) if stop_after else nullcontext(), suppress(Paused):
-            loop.train(self.run(name, overrides).pretraining.job(), group.ranks if group else Ranks())
-        return self.folder / name
-
+class EveryEngine(Scenarios):
     def on_two_ranks(self, ranks):
         with join(ranks, minutes=5) as group:
             train = partial(self.train, group=group)
@@ -89,14 +60,10 @@ class Scenarios:
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, demo_tokens):
-    scenarios = Scenarios(tmp_path_factory.mktemp("engines"), demo_tokens)
+    scenarios = EveryEngine(tmp_path_factory.mktemp("engines"), demo_tokens)
     scenarios.train("one, two, one", stop_after=2)
     scenarios.failures = launch(scenarios.on_two_ranks, 2)
     return scenarios
-
-
-def lines(folder):
-    return list(read_metrics(folder / "pretrain"))
 
 
 def plain_gradients(run):
@@ -106,19 +73,6 @@ def plain_gradients(run):
     (micro,) = share.micro_batches
     trainer.module.figures(micro, *trainer.scalars(1, share.counts))["loss"].backward()
     return {name: parameter.grad for name, parameter in trainer.objective.named_parameters()}
-
-
-def applied_gradients(folder):
-    """After one step Adam's first moment is a tenth of the gradient. Unlike the update, it has a scale."""
-    return {
-        name.removeprefix("exp_avg."): 10 * value
-        for name, value in saved(folder).items()
-        if name.startswith("exp_avg.")
-    }
-
-
-def norm(gradients):
-    return torch.cat([gradient.flatten() for gradient in gradients.values()]).double().norm().item()
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -148,7 +102,7 @@ def test_a_rank_with_no_targets_neither_hangs_nor_changes_the_gradient(runs, eng
 
 
 def assert_same_training(folder, reference):
-    torch.testing.assert_close(saved(folder), saved(reference), rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(saved(folder), saved(reference), rtol=1e-4, atol=1e-6)
     for key in "step", "lr", "loss", "grad_norm":
         assert [line[key] for line in lines(folder)] == pytest.approx(
             [line[key] for line in lines(reference)], rel=1e-5
@@ -169,6 +123,19 @@ def test_every_objective_trains_under_deepspeed_and_resumes_exactly(runs, varian
     assert [line["resumed_from"] for line in lines(resumed) if "resumed_from" in line] == [3]
     assert_identical(saved(resumed), saved(runs.folder / variant))
     assert_same_training(resumed, runs.train(f"{variant} alone", f"{VARIANTS[variant]} {PHASES}"))
+
+
+def test_the_comparison_catches_one_gradient_that_is_a_percent_off(runs):
+    honest = Engine.step
+
+    def step(engine, gradients, rate):
+        engine.module.split(gradients)["model.model.layers.1.mlp.Wo.weight"].mul_(1.01)
+        return honest(engine, gradients, rate)
+
+    with mock.patch.object(Engine, "step", step):
+        skewed = runs.train("skewed", f"{VARIANTS['modernbert-rtd']} {PHASES}")
+    with pytest.raises(AssertionError, match="Tensor-likes are not close"):
+        assert_same_training(skewed, runs.folder / "modernbert-rtd")
 
 
 @pytest.mark.parametrize(("name", "starts"), [("one, two, one", [2, 5]), ("two, one", [3])])

@@ -7,12 +7,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from czlm.pretrain.engine.flat import FlatObjective
 from czlm.pretrain.model import attention
 from czlm.pretrain.objectives import replaced
 from tests.pretrain.runs import MODERN_RTD, VARIANTS, trainer_of
 from tests.pretrain.shards import pieces_of
-from tests.pretrain.stock import assert_same_gradients, fast, inputs, masked_word_loss, stirred, stock_copy
+from tests.pretrain.stock import assert_same_gradients, fast, stirred, stock_result
 
 # Rows long enough to hold several documents' ends, and to outrun ModernBERT's local window.
 LONG_ROWS = "pretrain.seq_len=256 pretrain.batch_tokens=1024"
@@ -28,11 +27,9 @@ def test_masked_word_loss_and_gradients_are_the_stock_model_s(new_run, architect
     batch, figures, gradients = fast(trainer)
     assert (batch.pair_labels >= 0).any() == (pair_task != "none")
     assert len(list(pieces_of(batch))) > len(batch.ids)
-    stock = stock_copy(trainer.objective, "model")
-    loss = masked_word_loss(stock, batch)
-    loss.backward()
+    loss, expected = stock_result(trainer, batch)
     torch.testing.assert_close(figures["loss"], loss)
-    assert_same_gradients(gradients, {"model": stock})
+    assert_same_gradients(gradients, expected)
 
 
 @pytest.mark.parametrize(
@@ -41,26 +38,13 @@ def test_masked_word_loss_and_gradients_are_the_stock_model_s(new_run, architect
 )
 def test_detection_loss_and_gradients_are_the_stock_models(new_run, monkeypatch, overrides):
     trainer = stirred(trainer_of(new_run(f"{overrides} {LONG_ROWS}")))
-    samples = trainer.feed.step(1).micro_batches[0].batch.targets.clone()
+    samples = trainer.feed.step(1).batch.targets.clone()
     samples[:, ::2] = 77  # The other half is sampled right, and so counts as original.
     monkeypatch.setattr(replaced, "sample", lambda log_probs, noise: samples.flatten())
     batch, figures, gradients = fast(trainer)
-
-    discriminator, generator = (stock_copy(trainer.objective, part) for part in ("model", "generator"))
-    if "embeddings" not in overrides:
-        generator.base_model.embeddings = discriminator.base_model.embeddings
-        generator.get_output_embeddings().weight = discriminator.get_input_embeddings().weight
-    original = batch.ids.scatter(1, batch.masked_at, batch.targets)
-    corrupted = original.scatter(1, batch.masked_at, samples.where(batch.masked, batch.targets))
-    detection = 0
-    for row, piece in pieces_of(batch):
-        logits = discriminator(**inputs(discriminator, corrupted, batch, row, piece)).logits.flatten()
-        labels = (corrupted != original)[row, piece].float()
-        detection += F.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
-    loss = masked_word_loss(generator, batch) + 50 * detection / batch.real.sum()
-    loss.backward()
+    loss, expected = stock_result(trainer, batch, samples)
     torch.testing.assert_close(figures["loss"], loss)
-    assert_same_gradients(gradients, {"model": discriminator, "generator": generator})
+    assert_same_gradients(gradients, expected)
 
 
 def reference_varlen(query, key, value, edges, _edges, longest, _longest, *, scale, window_size):
@@ -89,41 +73,6 @@ def test_the_variable_length_kernel_is_asked_for_the_same_attention(new_run, mon
     assert calls
     torch.testing.assert_close(figures["loss"], expected["loss"])
     torch.testing.assert_close(gradients, expected_gradients, rtol=1e-3, atol=2e-5)
-
-
-@pytest.mark.parametrize(
-    ("variant", "recomputed"),
-    [
-        ("electra", False),
-        ("bert-nsp", False),
-        ("modernbert-rtd", False),
-        ("electra-gumbel", False),
-        ("modernbert", True),
-    ],
-)
-def test_the_gpu_path_traces_as_one_graph_that_later_steps_reuse(new_run, monkeypatch, variant, recomputed):
-    graphs = []
-
-    def trace_only(graph, example_inputs):
-        graphs.append(graph)
-        outputs = [node.meta["example_value"] for node in graph.graph.output_node().args[0]]
-        return lambda *_: [torch.zeros(output.shape, dtype=output.dtype) for output in outputs]
-
-    real_compile = torch.compile
-    monkeypatch.setattr(
-        torch, "compile", lambda f, **_: real_compile(f, backend=trace_only, fullgraph=True, dynamic=False)
-    )
-    torch.compiler.reset()
-    trainer = trainer_of(new_run(f"{VARIANTS[variant]} pretrain.activation_checkpointing={recomputed}"))
-    module = FlatObjective(
-        trainer.objective, replace(trainer.hardware, bf16=True, variable_length=True, compiled=True)
-    )
-    trainer.feed.step(1)
-    for step in range(1, 6):
-        share = trainer.feed.step(step)
-        module(share.micro_batches[0], *trainer.scalars(step, share.counts))
-    (graph,) = graphs
-    assert "varlen_attn" in graph.print_readable(print_output=False)
 
 
 @pytest.mark.parametrize("variant", ["electra", "modernbert", "albert-sop"])

@@ -18,9 +18,6 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Check this installation or, under srun, an allocation. Exits with 1 if a check fails."""
-    import sys
-    from contextlib import redirect_stdout
-
     from rich.table import Table
     from rich.text import Text
 
@@ -30,7 +27,7 @@ def doctor(
     from czlm_slurm.scripts import ranges
 
     ranks = Ranks.from_environment()
-    with redirect_stdout(sys.stderr):  # DeepSpeed talks while it is imported.
+    with console.chatter_to_stderr():
         diagnosis = examine(folder.absolute(), ranks)
     # A rank that could not reach the others speaks for itself.
     if ranks.rank == diagnosis.checks[0].ranks[0]:

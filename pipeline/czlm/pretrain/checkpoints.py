@@ -113,6 +113,10 @@ class Checkpointer:
         """Until the last checkpoint is on disk. If it could not be written, every rank raises."""
         self.trainer.group.on_leader(lambda: self._writing and self._writing.result())
 
+    def close(self) -> None:
+        """Let a checkpoint that is being written land, even when training has failed."""
+        self._writer.shutdown()
+
     def _write(self, taken: Snapshot) -> None:
         started, folder = time.monotonic(), self.job.folder
         try:

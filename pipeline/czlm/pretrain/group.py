@@ -15,6 +15,7 @@ from czlm import exits
 from czlm.errors import InputError
 from czlm.pretrain.launch import loopback_rendezvous
 from czlm.pretrain.ranks import Ranks
+from czlm_eval.devices import best_device
 
 Result = TypeVar("Result")
 
@@ -38,6 +39,14 @@ class Group:
             dist.all_reduce(least, dist.ReduceOp.MIN, group=self.host)
         return int(least)
 
+    def first(self, obstacle: str | None) -> str | None:
+        """What the lowest rank that has met an obstacle says of it."""
+        if not self.host:
+            return obstacle
+        met: list[str | None] = [None] * self.ranks.count
+        dist.all_gather_object(met, obstacle, group=self.host)
+        return next((f"rank {rank}: {text}" for rank, text in enumerate(met) if text), None)
+
     def on_leader(self, work: Callable[[], Result]) -> Result:
         """Do something once. Every rank gets its result, or its error, so that none is left waiting."""
         outcome: list[Any] = [None, None]
@@ -59,7 +68,9 @@ class Group:
 @contextmanager
 def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Group]:
     """Meet the other ranks. `always` makes a process group for a lone rank too, as DeepSpeed needs."""
-    device = _device_of(ranks)
+    device = best_device(ranks.local_rank)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     if ranks.count == 1 and not always:
         yield Group(ranks, device)
         return
@@ -88,15 +99,3 @@ def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Grou
     finally:
         os.environ.clear()
         os.environ.update(before)
-
-
-def _device_of(ranks: Ranks) -> torch.device:
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    if ranks.local_rank >= torch.cuda.device_count():
-        raise InputError(
-            f"Rank {ranks.rank} has no GPU: this node shows {torch.cuda.device_count()}. "
-            "Start one rank for each GPU, and under Slurm ask for them with --gpus-per-node."
-        )
-    torch.cuda.set_device(ranks.local_rank)
-    return torch.device("cuda", ranks.local_rank)

@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from czlm.errors import InputError
-from czlm.files import Record
 from czlm.manifest import changes
 from czlm.pretrain.plan import Plan, shaping_keys
-from czlm.pretrain.records import checkpoint_folder, checkpoint_steps
-from czlm.pretrain.settings import ModelSettings, PretrainSettings
+from czlm.pretrain.records import TrainingRecord, checkpoint_folder, checkpoint_steps
 
 STATE = "state.json"
 SCHEDULE_KEYS = tuple(
@@ -22,15 +20,12 @@ SCHEDULE_KEYS = tuple(
 )  # fmt: skip
 
 
-class State(Record):
+class State(TrainingRecord):
     """`state.json` of a checkpoint."""
 
     step: int
     seconds: float
     device_seconds: float
-    seed: int
-    model: ModelSettings
-    pretrain: PretrainSettings
     vocab_size: int
     steps: int
     warmup: int
@@ -67,6 +62,9 @@ def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None], m
     newest = states[0]
     if plan.settings.warmup_steps is None and newest.pretrain.warmup_steps is None:
         plan = replace(plan, warmup=newest.warmup)  # A longer run must not move a warm-up that is over.
+    if plan.settings.exchange_precision == "auto":  # A run goes on with the arithmetic that it began with.
+        kept = {"exchange_precision": newest.pretrain.exchange_precision}
+        plan = replace(plan, settings=plan.settings.model_copy(update=kept))
     changed = changes(
         shaping_keys(newest.seed, newest.model, newest.pretrain) | {"weight of": newest.mix},
         shaping_keys(plan.seed, plan.model, plan.settings) | {"weight of": mix},

@@ -1,6 +1,7 @@
 """The training loop: fetch, step, log, save, check for a stop."""
 
 import time
+from contextlib import closing
 
 from czlm import stop
 from czlm.errors import Paused
@@ -25,36 +26,37 @@ def train(job: Job, ranks: Ranks) -> None:
         trainer = Trainer(job, group, checkpoint_folder(job.folder, done) if done else None)
         group.on_leader(lambda: summary.begin(trainer, done))
         monitor = Monitor(trainer, resumed)
-        with monitor.writing():
-            take_steps(trainer, monitor, Checkpointer(trainer), done + 1)
+        with monitor.writing(), closing(Checkpointer(trainer)) as checkpointer:
+            take_steps(trainer, monitor, checkpointer, done + 1)
+        trainer.gradients.release()  # Fine-tuning may follow in this process.
         group.on_leader(
             lambda: export(checkpoint_folder(job.folder, job.plan.steps), job.tokenizer, job.folder)
         )
         group.on_leader(lambda: record_probes(trainer))
-        group.on_leader(lambda: summary.end(job.folder, list(monitor.warnings.values())))
+        group.on_leader(lambda: summary.end(trainer, list(monitor.warnings.values())))
 
 
 def take_steps(trainer: Trainer, monitor: Monitor, checkpointer: Checkpointer, first: int) -> None:
     compile_cache = CompileCache(trainer.job.folder, trainer.hardware)
-    for step, share in trainer.feed.steps(first):
-        # One small exchange settles the divisors of the loss and all that the ranks must do together.
-        wish_to_stop = stop.requested() or _out_of_time(trainer.job, checkpointer)
-        *totals, stopping, overdue, failed = trainer.group.sum(
-            [*share.counts, wish_to_stop, checkpointer.overdue(), checkpointer.failed()]
-        )
-
-        figures = trainer.step(step, share, totals)
-        monitor.record(step, figures, real_tokens=totals[0])
-
-        if checkpointer.due(step) or overdue or stopping or failed:
-            monitor.check()
-            checkpointer.save(step, *monitor.clock())
-            trainer.group.on_leader(compile_cache.save)
-        if stopping and step < trainer.plan.steps:
-            checkpointer.wait()
-            raise Paused(
-                f"Saved and stopped at step {step} of {trainer.plan.steps}. The same command goes on."
+    with closing(trainer.feed.steps(first)) as steps:
+        for step, share in steps:
+            wish_to_stop = stop.requested() or _out_of_time(trainer.job, checkpointer)
+            totals, (stopping, overdue, failed) = trainer.meet(
+                share, [wish_to_stop, checkpointer.overdue(), checkpointer.failed()]
             )
+
+            figures = trainer.step(step, share, totals)
+            monitor.record(step, figures, real_tokens=totals[0])
+
+            if checkpointer.due(step) or overdue or stopping or failed:
+                monitor.check()
+                checkpointer.save(step, *monitor.clock())
+                trainer.group.on_leader(compile_cache.save)
+            if stopping and step < trainer.plan.steps:
+                checkpointer.wait()
+                raise Paused(
+                    f"Saved and stopped at step {step} of {trainer.plan.steps}. The same command goes on."
+                )
     checkpointer.wait()
 
 

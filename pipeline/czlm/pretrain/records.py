@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from czlm.files import Record
 from czlm.pretrain.settings import ModelSettings, PretrainSettings
@@ -31,12 +32,26 @@ class SourceShare(BaseModel):
     """Over the whole schedule."""
 
 
-class Summary(Record):
-    """Written when training starts, and again, with `final`, when it ends."""
+class TrainingRecord(Record):
+    """A record that holds the settings of a training."""
 
+    format: int = 2
     seed: int
     model: ModelSettings
     pretrain: PretrainSettings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, fields: Any) -> Any:
+        match fields:
+            case {"format": 1, "pretrain": dict(settings)}:
+                return fields | {"format": 2, "pretrain": settings | {"exchange_precision": "fp32"}}
+        return fields
+
+
+class Summary(TrainingRecord):
+    """Written when training starts, and again, with `final`, when it ends."""
+
     steps: int
     tokens: int
     """Over the whole schedule, as is `flops`."""
@@ -48,10 +63,11 @@ class Summary(Record):
     unigram_entropy: float
     sources: list[SourceShare]
     device: str
-    """This and the three fields after it describe the latest start."""
+    """This and the four fields after it describe the latest start."""
     ranks: int
     engine: str
     precision: str
+    fast_paths: list[str] = []
     warnings: list[str] = []
     final: Metrics | None = None
     """The last line of `metrics.jsonl`; its `seconds` and `device_seconds` cover all starts."""

@@ -184,13 +184,15 @@ class PretrainSettings(Settings):
     engine: Literal["auto", "ddp", "deepspeed"] = "auto"
     """`auto` and `ddp` are plain PyTorch, with DDP on several ranks."""
     zero_stage: Annotated[int, Field(ge=1, le=2)] = 1
-    """DeepSpeed's ZeRO stage. Stage 2 exchanges gradients after every micro-batch."""
+    """DeepSpeed's ZeRO stage. Either exchanges gradients once a step."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """`auto` is bf16 where the hardware has it. Weights and moments are always fp32."""
+    exchange_precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """Of gradients on their way between ranks. `auto` is bf16 across nodes, unless `precision` is fp32."""
     compile: bool | None = None
     """Use `torch.compile`. Unset: on a GPU, for runs of 100 million tokens or more."""
     micro_batch_tokens: PositiveInt | None = None
-    """Most tokens in one forward pass on one rank. Unset: what fits the memory."""
+    """Most tokens in one forward pass on one rank. Unset: what fits. Halved if memory runs out."""
     activation_checkpointing: bool = False
     """Recompute each layer in the backward pass: less memory for a third more arithmetic."""
     log_every: PositiveInt = 10

@@ -1,7 +1,6 @@
 """Writes `summary.json`: what was trained, on what, and how it ended."""
 
 import logging
-from pathlib import Path
 
 from czlm.pretrain.data.store import Store
 from czlm.pretrain.records import SUMMARY, SourceShare, Summary, latest_metrics
@@ -44,11 +43,12 @@ def begin(trainer: Trainer, done: int) -> None:
         ranks=trainer.group.ranks.count,
         engine=trainer.engine.name,
         precision=hardware.precision,
+        fast_paths=hardware.fast_paths,
     ).write(job.folder / SUMMARY)
     log.info(
-        "pretrain: %s, %.1f M parameters, steps %d to %d; %d x %s, %s, %s%s",
+        "pretrain: %s, %.1f M parameters, steps %d to %d; %d x %s",
         *(plan.model.architecture, sizes["model"] / 1e6, done + 1, plan.steps, trainer.group.ranks.count),
-        *(hardware.name, trainer.engine.name, hardware.precision, ", compiled" * hardware.compiled),
+        ", ".join([hardware.name, trainer.engine.name, hardware.precision, *hardware.fast_paths]),
     )
     if (passes := tokens / sum(source.tokens for source in sources)) > MANY_PASSES:
         log.warning(
@@ -58,6 +58,11 @@ def begin(trainer: Trainer, done: int) -> None:
         )
 
 
-def end(folder: Path, warnings: list[str]) -> None:
-    ending = {"final": latest_metrics(folder), "warnings": warnings}
+def end(trainer: Trainer, warnings: list[str]) -> None:
+    folder = trainer.job.folder
+    ending = {
+        "final": latest_metrics(folder),
+        "warnings": warnings,
+        "fast_paths": trainer.hardware.fast_paths,
+    }
     Summary.read(folder / SUMMARY).model_copy(update=ending).write(folder / SUMMARY)

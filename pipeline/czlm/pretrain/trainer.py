@@ -7,50 +7,79 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from czlm import process
 from czlm.pretrain import objectives, snapshot
 from czlm.pretrain.data.batches import Counts
 from czlm.pretrain.data.counters import Purpose, keys
 from czlm.pretrain.data.feed import Feed, Share
+from czlm.pretrain.data.sampler import Sampler
+from czlm.pretrain.data.shapes import MicroBatch, Shapes
 from czlm.pretrain.data.store import Store
 from czlm.pretrain.engine import memory
-from czlm.pretrain.engine.flat import Figures, FlatObjective
-from czlm.pretrain.engine.hardware import Hardware
+from czlm.pretrain.engine.flat import Figures, FlatObjective, add
+from czlm.pretrain.engine.gradients import Gradients
+from czlm.pretrain.engine.hardware import Hardware, on_gpu_branch
 from czlm.pretrain.engine.plain import Engine
 from czlm.pretrain.engine.zero import ZeroEngine
 from czlm.pretrain.group import Group
 from czlm.pretrain.job import Job
-from czlm.pretrain.model import start, stock
+from czlm.pretrain.model import start, stock, tuning
 from czlm.pretrain.model.attention import take_packed_rows
 from czlm.pretrain.objectives.terms import Dials, Objective
 from czlm.pretrain.plan import Stretch
+from czlm.tokens.format import Split
+
+MOST_WORKERS = 4
 
 
 class Trainer:
     def __init__(self, job: Job, group: Group, checkpoint: Path | None = None) -> None:
         self.job, self.plan, self.group = job, job.plan, group
         settings = job.plan.settings
-        self.hardware = Hardware.choose(job.plan, group)
+        hardware = Hardware.choose(job.plan, group)
         self.objective = snapshot.load_objective(checkpoint) if checkpoint else first_objective(job)
         for model in self.objective.parts().values():
             take_packed_rows(model)
+            tuning.tune(model)
             if settings.activation_checkpointing:
                 stock.recompute_layers(model)
-        self.module = FlatObjective(self.objective.train(), self.hardware)
-        self.micro_tokens = settings.micro_batch_tokens or self._tokens_that_fit()
+        self.module = FlatObjective(self.objective.train(), hardware)
+        self.gradients = Gradients(self.module)
+        micro_tokens = settings.micro_batch_tokens or self._tokens_that_fit()
         self.engine = (ZeroEngine if settings.engine == "deepspeed" else Engine)(self.module, settings, group)
         if checkpoint:
             snapshot.load_moments(checkpoint, self.engine)
-        self.feed = self._feed(Store(job.tokens, "train"), self.micro_tokens)
-        heldout = Store(job.tokens, "heldout")
-        self.has_heldout = bool(heldout.sources)
-        self._heldout: Callable[[int], Share] = cache(self._feed(heldout, self.micro_tokens).heldout)
+        self.feed = self._feed("train", micro_tokens)
+        heldout = self._feed("heldout", micro_tokens)
+        self.has_heldout = bool(heldout.sampler.store.sources)
+        self._heldout: Callable[[int], Share] = cache(
+            lambda seq_len: heldout.share_of(heldout.sampler.heldout(seq_len))
+        )
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.module.hardware
+
+    def meet(self, share: Share, votes: Sequence[bool] = ()) -> tuple[list[float], list[bool]]:
+        """A step's one small exchange: all ranks' counts, summed, and whether any rank cast each vote."""
+        *sums, unsettled = self.group.sum([*share.counts, *votes, not share.shapes.settled(share.batch)])
+        if unsettled:
+            share.shapes.agree(share.batch, self.group)
+        return sums[: len(share.counts)], [bool(vote) for vote in sums[len(share.counts) :]]
 
     def step(self, step: int, share: Share, totals: Sequence[float]) -> Figures:
         """`totals` are the counts of every rank's share, summed."""
-        if self.plan.model.dropout:
-            torch.manual_seed(int(keys(self.plan.seed, Purpose.DROPOUT, step, self.group.ranks.rank)[0]))
-        counts, dials = self.scalars(step, totals)
-        return self.engine.step(share.micro_batches, counts, dials, float(self.plan.learning_rate(step)))
+        ranks, (counts, dials) = self.group.ranks, self.scalars(step, totals)
+
+        def backward(micro_batches: list[MicroBatch]) -> tuple[Figures, list[Tensor]]:
+            if self.plan.model.dropout:
+                torch.manual_seed(int(keys(self.plan.seed, Purpose.DROPOUT, step, ranks.rank)[0]))
+            # The loss is already a part of the global mean, but the engines average over ranks.
+            return self.gradients.of(micro_batches, counts, dials, scale=ranks.count)
+
+        figures, gradients = memory.halving(share, backward)
+        norm = self.engine.step(gradients, float(self.plan.learning_rate(step)))
+        return figures | {"grad_norm": norm / ranks.count}  # Like the others, it is then summed over ranks.
 
     @torch.no_grad()
     def heldout(self, step: int) -> Figures:
@@ -58,12 +87,16 @@ class Trainer:
         share = self._heldout(self.plan.stretch_at(step).seq_len)
         counts, dials = self.scalars(step, self.group.sum(share.counts))
         log_unigrams = start.log_unigrams(self.job.tokens).to(self.group.device)
-        totals: Figures = {}
+
+        def measure(micro_batches: list[MicroBatch]) -> Figures:
+            totals: Figures = {}
+            for micro in (micro.to(self.group.device) for micro in micro_batches):
+                unigram = -(log_unigrams[micro.batch.targets] * micro.batch.masked).sum() / counts.masked
+                totals = add(totals, self.module.figures(micro, counts, dials) | {"unigram_loss": unigram})
+            return totals
+
         self.objective.eval()
-        for micro in (micro.to(self.group.device) for micro in share.micro_batches):
-            unigram_loss = -(log_unigrams[micro.batch.targets] * micro.batch.masked).sum() / counts.masked
-            figures = self.module.figures(micro, counts, dials) | {"unigram_loss": unigram_loss}
-            totals = {name: totals.get(name, 0) + figure for name, figure in figures.items()}
+        totals = memory.halving(share, measure)
         self.objective.train()
         return totals
 
@@ -80,14 +113,12 @@ class Trainer:
         )
         return Counts(*counts), Dials(adversarial, temperature)
 
-    def _feed(self, store: Store, micro_tokens: int) -> Feed:
+    def _feed(self, split: Split, micro_tokens: int) -> Feed:
+        device = self.group.device
         return Feed(
-            store,
-            self.job.mix,
-            self.plan,
-            self.group.ranks,
-            micro_tokens,
-            pin=self.group.device.type == "cuda",
+            Sampler(Store(self.job.tokens, split), self.job.mix, self.plan, self.group.ranks),
+            Shapes(micro_tokens, pin=device.type == "cuda"),
+            workers=min(process.cores(), MOST_WORKERS) if on_gpu_branch(device) else 0,
         )
 
     def _tokens_that_fit(self) -> int:
@@ -97,11 +128,11 @@ class Trainer:
 
     def tokens_within(self, free: int) -> int:
         """The largest micro-batch that every phase can run in that many bytes."""
-        store, fits = Store(self.job.tokens, "train"), []
+        feed, fits = self._feed("train", 2 * self.plan.positions), []
         for stretch in filter(lambda stretch: stretch.end > stretch.start, self.plan.stretches):
 
             def forward(rows: int, stretch: Stretch = stretch) -> object:
-                micro = self._feed(store, rows * stretch.seq_len).sample(stretch, rows)
+                (micro,) = feed.share_of(feed.sampler.sample(stretch, rows)).micro_batches
                 return self.module.figures(micro.to(self.group.device), *self.scalars(1, [1, 1, 1]))
 
             logits = stretch.mask_rate * stretch.seq_len * self.plan.vocab_size

@@ -40,7 +40,8 @@ def command(
     langid = Path(data, "langid") if data and Path(data, "langid").is_dir() else None
     # The stage warns of a source that loses most of its text, as the planted ones are meant to.
     logging.getLogger("czlm.corpus.output").disabled = True
-    results = bench.measure(stage, partial(TokenizerStage, TokenizerSection()), langid, datatrove, scale)
+    with console.chatter_to_stderr():
+        results = bench.measure(stage, partial(TokenizerStage, TokenizerSection()), langid, datatrove, scale)
     if as_json:
         print(results.model_dump_json(indent=2))
         return

@@ -21,7 +21,7 @@ def command(recipe: RecipeArgument, overrides: OverridesArgument = None, as_json
     task = benchmark.first_unit(settings.eval).task
     download.fetch(task)
     settings = settings.model_copy(update={"eval": settings.eval.model_copy(update={"tasks": (task,)})})
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, console.chatter_to_stderr():
         speed = benchmark.measure(_untrained_model(settings, Path(scratch)), settings.eval)
     if as_json:
         print(speed.model_dump_json(indent=2))

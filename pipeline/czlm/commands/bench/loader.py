@@ -27,7 +27,14 @@ def command(
         return
     console.out.print(
         f"{speed.tokens_per_second / 1e6:.1f} million tokens a CPU-second of {speed.text} text, "
-        f"with {speed.padding:.2%} padding\n"
+        f"with {speed.padding:.2%} padding"
+    )
+    for each in speed.deliveries:
+        console.out.print(
+            f"On {each.cores} of the cores: {each.tokens_per_second / 1e6:.1f} million tokens a second; "
+            f"a step takes {each.thread_seconds_per_step * 1000:.2f} ms of the training thread"
+        )
+    console.out.print(
         f"Step {loader.FAR_STEP:,} of an index of {speed.index_tokens / 1e9:.1f} billion tokens: "
         f"{speed.seek_seconds:.2f} s from a cold start, in {speed.seek_peak_bytes / 1e6:.0f} MB"
     )

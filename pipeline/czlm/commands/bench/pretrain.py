@@ -1,5 +1,6 @@
 """`czlm bench pretrain`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,15 @@ def command(
     as_json: JsonOption = False,
     ranks: Annotated[int, typer.Option(min=1, help="Processes on this machine. srun sets its own.")] = 1,
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each contender.")] = 10,
+    deepspeed: Annotated[
+        bool, typer.Option("--deepspeed", help="Also time DeepSpeed, without compiling again. One rank.")
+    ] = False,
+    lock: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Benchmarks with one lock compile at once, and take turns. One rank."
+        ),
+    ] = None,
 ) -> None:
     """Time a recipe's training step beside stock transformers. Add tokens.from=RUN for real text."""
     from functools import partial
@@ -20,15 +30,19 @@ def command(
     from rich.table import Table
 
     from czlm import console
+    from czlm.errors import InputError
     from czlm.pipeline import rehearsal
     from czlm.pretrain.bench.speed import measure
     from czlm.pretrain.launch import launch
     from czlm.pretrain.ranks import Ranks
     from czlm.recipe import load
 
-    work = partial(measure, rehearsal(load(recipe, overrides or ())).pretraining, seconds)
-    own = Ranks.from_environment()
-    speed = work(own) if own.count > 1 else launch(work, ranks)
+    stage, own = rehearsal(load(recipe, overrides or ())).pretraining, Ranks.from_environment()
+    if (deepspeed or lock) and max(own.count, ranks) > 1:
+        raise InputError("--deepspeed and --lock take one rank. With more, set pretrain.engine=deepspeed.")
+    work = partial(measure, stage, seconds, deepspeed=deepspeed, lock=lock)
+    with console.chatter_to_stderr():
+        speed = work(own) if own.count > 1 else launch(work, ranks)
     if not own.leader:
         return
     if as_json:
@@ -37,7 +51,8 @@ def command(
     table = Table("", box=None, pad_edge=False)
     for header in "tokens/s", "utilisation", "peak memory", "warm-up":
         table.add_column(header, justify="right")
-    for name, pace in {"czlm": speed.czlm, **speed.stock}.items():
+    zero = {"czlm, DeepSpeed": speed.deepspeed} if speed.deepspeed else {}
+    for name, pace in {"czlm": speed.czlm, **zero, **speed.stock}.items():
         table.add_row(
             name,
             f"{pace.tokens_per_second:,.0f}",
@@ -48,7 +63,7 @@ def command(
     console.out.print(
         f"{speed.model.architecture}, {speed.model.layers} x {speed.model.width}, length {speed.seq_len}, "
         f"{speed.batch_tokens:,} tokens a step, vocabulary {speed.vocab_size:,}, {speed.text} text\n"
-        f"{speed.ranks} x {speed.device}, {speed.engine}, {speed.precision}{', compiled' * speed.compiled}",
+        f"{speed.ranks} x {', '.join([speed.device, speed.engine, speed.precision, *speed.fast_paths])}",
         soft_wrap=True,
     )
     console.out.print(table)

@@ -3,7 +3,7 @@
 It is spared what it can be: its batches lie ready on the device, and its rows are full and need no mask.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import nullcontext
 from itertools import cycle
 from typing import Any, cast
@@ -14,7 +14,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from czlm.pretrain.data.batches import Batch
 from czlm.pretrain.data.feed import Feed
+from czlm.pretrain.data.sampler import Sampler
+from czlm.pretrain.data.shapes import Shapes
 from czlm.pretrain.data.store import Store
+from czlm.pretrain.engine import probes
 from czlm.pretrain.group import Group
 from czlm.pretrain.job import Job
 from czlm.pretrain.model.stock import Model
@@ -55,17 +58,17 @@ class StockPretraining(nn.Module):
         return cast(Tensor, generated.loss + self.settings.detection_weight * detection)
 
 
-def steps(job: Job, group: Group, micro_tokens: int, *, bf16: bool, compiled: bool) -> Iterator[int]:
+def steps(job: Job, group: Group, micro_tokens: int, *, bf16: bool, compiled: bool) -> Generator[int]:
     """Take one step for each item asked for, and give its count of tokens on this rank."""
     settings, device = job.plan.settings, group.device
-    feed = Feed(Store(job.tokens, "train"), job.mix, job.plan, group.ranks, micro_tokens, pin=False)
+    feed = Feed(Sampler(Store(job.tokens, "train"), job.mix, job.plan, group.ranks), Shapes(micro_tokens))
     shares = [feed.step(step) for step in range(1, DIFFERENT_STEPS + 1)]
     ready = [[micro.to(device).batch for micro in share.micro_batches] for share in shares]
 
     module: Any = StockPretraining(job).to(device).train()
     optimizer = torch.optim.AdamW(module.parameters(), 1e-5, settings.betas, settings.epsilon, fused=True)
     if compiled:
-        module.compile(dynamic=False)
+        module.compile(dynamic=False, backend=probes.backend_for(device))
     if group.ranks.count > 1:
         module = DistributedDataParallel(module, gradient_as_bucket_view=True)
     for share, batches in cycle(zip(shares, ready, strict=True)):

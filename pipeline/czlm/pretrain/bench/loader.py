@@ -5,17 +5,21 @@ import multiprocessing
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from czlm.files import files_under, sync
 from czlm.pretrain.bench import material, resident
-from czlm.pretrain.bench.results import LoaderSpeed
+from czlm.pretrain.bench.results import Delivery, LoaderSpeed
 from czlm.pretrain.data.batches import Batches, count
+from czlm.pretrain.data.sampler import Sampler
 from czlm.pretrain.data.store import Store
 from czlm.pretrain.job import Job
 from czlm.pretrain.plan import Plan
+from czlm.pretrain.ranks import Ranks
 from czlm.pretrain.stage import PretrainStage
 
 FAR_STEP = 1_000_000
@@ -25,6 +29,8 @@ TIMED_TOKENS = 20_000_000
 def measure(stage: PretrainStage, index_tokens: float) -> LoaderSpeed:
     with material.job_of(stage) as (job, text):
         rate, padding = _rate(job)
+        cores = sorted(os.sched_getaffinity(0))
+        deliveries = [_delivery(job, cores[:count]) for count in (1, 2, 4) if count <= len(cores)]
         large, copies = job.folder / "large", math.ceil(index_tokens / material.SHARD_TOKENS)
         material.write_synthetic(large, job.plan.vocab_size, copies)
         _drop_from_page_cache(large)
@@ -33,6 +39,7 @@ def measure(stage: PretrainStage, index_tokens: float) -> LoaderSpeed:
     return LoaderSpeed(
         text=text,
         tokens_per_second=rate,
+        deliveries=deliveries,
         padding=padding,
         index_tokens=copies * material.SHARD_TOKENS,
         seek_seconds=seconds,
@@ -50,6 +57,29 @@ def _rate(job: Job) -> tuple[float, float]:
         for step in range(1, steps + 1)
     )
     return tokens / (time.process_time() - started), 1 - tokens / plan.tokens_until(steps)
+
+
+def _delivery(job: Job, cores: list[int]) -> Delivery:
+    """The workers, their threads and the training thread all share these cores."""
+    from czlm.pretrain.data.feed import STEPS_AHEAD, Feed  # The process that seeks must do without torch.
+    from czlm.pretrain.data.shapes import Shapes
+
+    plan, before = job.plan, os.sched_getaffinity(0)
+    sampler = Sampler(Store(job.tokens, "train"), job.mix, plan, Ranks())
+    feed = Feed(sampler, Shapes(plan.settings.batch_tokens), workers=len(cores))
+    warm_up = 2 * STEPS_AHEAD * len(cores)
+    timed = min(math.ceil(len(cores) * TIMED_TOKENS / plan.settings.batch_tokens), plan.steps - warm_up)
+    os.sched_setaffinity(0, cores)
+    try:
+        with closing(feed.steps(1)) as steps:
+            counts = (share.counts.tokens for _, share in steps if share.micro_batches)
+            sum(islice(counts, warm_up))
+            started, thread_started = time.perf_counter(), time.thread_time()
+            rate = sum(islice(counts, timed)) / (time.perf_counter() - started)
+            held = (time.thread_time() - thread_started) / timed
+    finally:
+        os.sched_setaffinity(0, before)
+    return Delivery(cores=len(cores), tokens_per_second=rate, thread_seconds_per_step=held)
 
 
 def _seek(tokens: Path, plan: Plan) -> tuple[float, int]:

@@ -21,6 +21,7 @@ class Pace(BaseModel):
 
 
 class TrainingSpeed(Record):
+    format: int = 2
     model: ModelSettings
     seq_len: int
     batch_tokens: int
@@ -32,16 +33,31 @@ class TrainingSpeed(Record):
     engine: str
     precision: str
     compiled: bool
+    fast_paths: list[str] = []
+    micro_batch_tokens: int | None = None
     czlm: Pace
+    deepspeed: Pace | None = None
+    """Of the same graph, handed to DeepSpeed."""
     stock: dict[str, Pace]
     ratio: float
     """Of czlm's rate to the best of `stock`."""
 
 
+class Delivery(BaseModel):
+    """What reaches a training thread that does nothing but ask for batches."""
+
+    cores: int
+    tokens_per_second: float
+    thread_seconds_per_step: float
+    """CPU time of the training thread."""
+
+
 class LoaderSpeed(Record):
+    format: int = 2
     text: Text
     tokens_per_second: float
     """Of CPU time."""
+    deliveries: list[Delivery] = []
     padding: float
     index_tokens: int
     seek_seconds: float

@@ -1,44 +1,48 @@
 """Times czlm's training step, loader included, and the stock baseline's on the same ranks."""
 
-import gc
-import logging
-import math
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import multiprocessing
+from collections.abc import Generator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from pathlib import Path
 
 import torch
 
-from czlm.pretrain.bench import baseline, material, resident
+from czlm import process
+from czlm.pretrain.bench import baseline, material
 from czlm.pretrain.bench.results import Pace, TrainingSpeed
-from czlm.pretrain.group import Group, join
+from czlm.pretrain.bench.stopwatch import Stopwatch, Turn
+from czlm.pretrain.engine.zero import ZeroEngine
+from czlm.pretrain.group import join
+from czlm.pretrain.job import Job
 from czlm.pretrain.ranks import Ranks
 from czlm.pretrain.stage import PretrainStage
 from czlm.pretrain.trainer import Trainer
 
-log = logging.getLogger(__name__)
 
-
-def measure(stage: PretrainStage, seconds: float, ranks: Ranks) -> TrainingSpeed:
+def measure(
+    stage: PretrainStage, seconds: float, ranks: Ranks, *, deepspeed: bool = False, lock: Path | None = None
+) -> TrainingSpeed:
+    """`deepspeed` and `lock` are for a lone rank. With a lock, stock compiles in another process."""
     settings = stage.settings
     with (
         material.job_of(stage) as (job, text),
         join(ranks, settings.timeout_minutes, always=settings.engine == "deepspeed") as group,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), process.prepare) as beside,
     ):
         trainer = Trainer(job, group)
-        hardware, engine, micro_tokens = trainer.hardware, trainer.engine.name, trainer.micro_tokens
-        flops = job.plan.flops_per_token(job.plan.stretches[0])
-        watch = Stopwatch(group, seconds, _matrix_rate(group.device, hardware.bf16) / flops)
-        ours = watch.time("czlm", _steps(trainer))
-        del trainer
-
-        stock = {}
-        for compiled in (False,) if settings.compile is False else (False, True):
-            name = "stock, compiled" if compiled else "stock"
-            steps = partial(baseline.steps, job, group, bf16=hardware.bf16, compiled=compiled)
-            stock[name] = _at_largest_size(watch, name, steps, min(micro_tokens, settings.batch_tokens))
+        flops, engine = job.plan.flops_per_token(job.plan.stretches[0]), trainer.engine.name
+        watch = Stopwatch(group, seconds, flops, trainer.hardware.bf16, Turn(lock))
+        time_stock = partial(_stock_paces, replace(watch, turn=Turn(lock)), job, _micro_tokens(trainer))
+        stock_paces = beside.submit(time_stock).result if lock else time_stock
+        with watch.alone():
+            ours = watch.time("czlm", _steps(trainer), compiled=trainer.hardware.compiled)
+            zero = _under_deepspeed(watch, trainer) if deepspeed and settings.engine != "deepspeed" else None
+            hardware, micro_tokens = trainer.hardware, _micro_tokens(trainer)
+            del trainer
+        stock = stock_paces()
     return TrainingSpeed(
         model=job.plan.model,
         seq_len=settings.seq_len,
@@ -51,79 +55,52 @@ def measure(stage: PretrainStage, seconds: float, ranks: Ranks) -> TrainingSpeed
         engine=engine,
         precision=hardware.precision,
         compiled=hardware.compiled,
+        fast_paths=hardware.fast_paths,
+        micro_batch_tokens=micro_tokens,
         czlm=ours,
+        deepspeed=zero,
         stock=stock,
         ratio=ours.tokens_per_second / max(pace.tokens_per_second for pace in stock.values()),
     )
 
 
-@dataclass(frozen=True)
-class Stopwatch:
-    group: Group
-    seconds: float
-    ceiling: float
-    """Tokens a second on one device, were it busy with nothing but large matrix products."""
-
-    def time(self, name: str, steps: Iterator[int]) -> Pace:
-        """`steps` takes a step for each item, which is its count of tokens on this rank."""
-        if self.group.ranks.leader:
-            log.info("bench: timing %s", name)
-        on_gpu = self.group.device.type == "cuda"
-        gc.collect()
-        if on_gpu:
-            torch.compiler.reset()  # Frees the CUDA graphs of the contender before.
-            torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
-        resident.reset_peak()
-        # A CUDA graph is recorded in its second call and replayed from its third.
-        _, warm_up = self._take(steps, 5 if on_gpu else 1)
-        _, one = self._take(steps, 1)
-        count = self.group.least(min(math.ceil(self.seconds / one), material.MOST_STEPS - 10))
-        tokens, elapsed = self._take(steps, max(count, 2))
-        return Pace(
-            tokens_per_second=tokens / elapsed,
-            utilisation=tokens / elapsed / self.group.ranks.count / self.ceiling,
-            peak_bytes=torch.cuda.max_memory_reserved() if on_gpu else resident.peak_bytes(),
-            warm_up_seconds=warm_up,
-        )
-
-    def _take(self, steps: Iterator[int], count: int) -> tuple[float, float]:
-        started = time.perf_counter()
-        tokens = sum(islice(steps, count))
-        _finish(self.group.device)
-        return self.group.sum([tokens])[0], time.perf_counter() - started
+def _steps(trainer: Trainer) -> Generator[int]:
+    with closing(trainer.feed.steps(1)) as steps:
+        for step, share in steps:
+            totals, _ = trainer.meet(share)
+            trainer.step(step, share, totals)
+            yield share.counts.tokens
 
 
-def _steps(trainer: Trainer) -> Iterator[int]:
-    for step, share in trainer.feed.steps(1):
-        trainer.step(step, share, trainer.group.sum(share.counts))
-        yield share.counts.tokens
+def _micro_tokens(trainer: Trainer) -> int:
+    return min(trainer.feed.shapes.micro_tokens, trainer.plan.settings.batch_tokens)
 
 
-def _at_largest_size(watch: Stopwatch, name: str, steps: Callable[[int], Iterator[int]], tokens: int) -> Pace:
+def _under_deepspeed(watch: Stopwatch, trainer: Trainer) -> Pace:
+    settings = trainer.plan.settings
+    with join(Ranks(), settings.timeout_minutes, always=True) as group:
+        trainer.engine = ZeroEngine(trainer.module, settings, group)
+        return watch.time("czlm, DeepSpeed", _steps(trainer), compiled=trainer.hardware.compiled)
+
+
+def _stock_paces(watch: Stopwatch, job: Job, micro_tokens: int) -> dict[str, Pace]:
+    kinds = {"stock, compiled": True} if job.plan.settings.compile is not False else {}
+    paces = {
+        name: _stock_pace(watch, name, job, micro_tokens, compiled)
+        for name, compiled in (
+            kinds | {"stock": False}
+        ).items()  # Compiling first, before any wait for a turn.
+    }
+    return dict(sorted(paces.items()))
+
+
+def _stock_pace(watch: Stopwatch, name: str, job: Job, micro_tokens: int, compiled: bool) -> Pace:
     """Stock needs more memory for a token, so czlm's micro-batch is halved until it fits."""
     while True:
-        try:
-            return watch.time(name, steps(tokens))
-        except torch.OutOfMemoryError:
-            if not (tokens := tokens // 2):
-                raise
-
-
-def _matrix_rate(device: torch.device, bf16: bool) -> float:
-    """The best FLOP/s of a few square products."""
-    side = 8192 if device.type == "cuda" else 1024
-    matrix = torch.randn(side, side, device=device, dtype=torch.bfloat16 if bf16 else torch.float32)
-    times = []
-    for _ in range(10):
-        _finish(device)
-        started = time.perf_counter()
-        matrix @ matrix
-        _finish(device)
-        times.append(time.perf_counter() - started)
-    return 2 * side**3 / min(times)
-
-
-def _finish(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+        steps = baseline.steps(job, watch.group, micro_tokens, bf16=watch.bf16, compiled=compiled)
+        with watch.alone():
+            try:
+                return watch.time(name, steps, compiled=compiled)
+            except torch.OutOfMemoryError:
+                if not (micro_tokens := micro_tokens // 2):
+                    raise

@@ -1,1 +1,1 @@
-"""Training batches, as a pure function of the seed and the step. Only `feed.py` needs torch."""
+"""Training batches, as a pure function of the seed and the step. The workers' modules need no torch."""

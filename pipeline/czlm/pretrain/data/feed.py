@@ -1,107 +1,91 @@
-"""Hands one rank its share of each step, in micro-batches that were prepared ahead."""
+"""Hands one rank its share of each step, prepared ahead."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import NamedTuple
+from contextlib import ExitStack, closing
+from itertools import cycle
+from typing import NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from czlm.pretrain.data.batches import Batch, Batches, Counts, count
-from czlm.pretrain.data.store import Store
-from czlm.pretrain.plan import Plan, Stretch
-from czlm.pretrain.ranks import Ranks
+from czlm.pretrain.data.batches import Arrays, Batch, Counts, count
+from czlm.pretrain.data.sampler import Sampler
+from czlm.pretrain.data.shapes import MicroBatch, Shapes
+from czlm.pretrain.data.worker import Parcel, Worker
 
-STEPS_AHEAD = 4
-HELDOUT_MASK_RATE = 0.15
-"""The same for every run, so that held-out losses can be compared."""
+STEPS_AHEAD = 3
+"""For each worker."""
 
-
-class MicroBatch(NamedTuple):
-    batch: Batch[Tensor]
-    boundaries: Tensor
-    """Where each piece starts in the flattened rows; the total fills the rest."""
-
-    def to(self, device: torch.device) -> "MicroBatch":
-        *fields, boundaries = (
-            tensor.to(device, non_blocking=True) for tensor in (*self.batch, self.boundaries)
-        )
-        return MicroBatch(Batch(*fields), boundaries)
+Made = TypeVar("Made")
 
 
 class Share(NamedTuple):
     """One rank's part of a global batch."""
 
-    micro_batches: list[MicroBatch]
+    batch: Batch[Tensor]
     counts: Counts[int]
+    shapes: Shapes
+
+    @property
+    def micro_batches(self) -> list[MicroBatch]:
+        """Cut when asked for, since the shapes may have changed while the share was waiting."""
+        return self.shapes.cut(self.batch)
 
 
 class Feed:
-    def __init__(
-        self,
-        store: Store,
-        mix: Mapping[str, float],
-        plan: Plan,
-        ranks: Ranks,
-        micro_tokens: int,
-        *,
-        pin: bool,
-    ) -> None:
-        self.plan, self.ranks, self.micro_tokens, self.pin = plan, ranks, micro_tokens, pin
-        self._batches = cache(lambda seed, seq_len: Batches(store, mix, seed, seq_len, plan.settings))
-        self._room: dict[tuple[int, int], int] = {}
+    def __init__(self, sampler: Sampler, shapes: Shapes, workers: int = 0) -> None:
+        """Without worker processes a thread makes the batches, which is ample for training on a CPU."""
+        self.sampler, self.shapes, self.workers = sampler, shapes, workers
 
-    def steps(self, first: int) -> Iterator[tuple[int, Share]]:
-        """Each step from `first` on, with this rank's share of it."""
-        steps = range(first, self.plan.steps + 1)
-        with ThreadPoolExecutor(2, "loader") as pool:
-            ahead = deque(pool.submit(self.step, step) for step in steps[:STEPS_AHEAD])
-            for step in steps:
-                if step + STEPS_AHEAD in steps:
-                    ahead.append(pool.submit(self.step, step + STEPS_AHEAD))
-                yield step, ahead.popleft().result()
+    def steps(self, first: int) -> Generator[tuple[int, Share]]:
+        """Each step from `first` on, with this rank's share of it. Closing it ends the workers."""
+        steps = range(first, self.sampler.plan.steps + 1)
+        with ExitStack() as stack:
+            if not self.workers:
+                yield from _ahead(stack, [self.step], steps)
+                return
+            workers = [Worker(self.sampler) for _ in steps[: self.workers]]
+            with ExitStack() as running:  # Ends first, which frees a thread that waits for its worker.
+                fetchers = [self._fetcher(running.enter_context(closing(worker))) for worker in workers]
+                for step, parcel in _ahead(stack, fetchers, steps):
+                    yield step, self._unpack(parcel)
 
     def step(self, step: int) -> Share:
-        stretch = self.plan.stretch_at(step)
-        batches = self._batches(self.plan.seed, stretch.seq_len)
-        return self._share(batches, self.plan.first_row(step), stretch.rows, stretch.mask_rate)
+        return self.share_of(self.sampler.step(step))
 
-    def heldout(self, seq_len: int) -> Share:
-        """The same rows and masks at every call, whatever the seed."""
-        batches = self._batches(0, seq_len)
-        rows = min(batches.order.epoch_rows, max(self.plan.settings.heldout_tokens // seq_len, 1))
-        return self._share(batches, 0, rows, HELDOUT_MASK_RATE)
+    def share_of(self, batch: Batch[Arrays]) -> Share:
+        tensors = [torch.from_numpy(array) for array in batch]
+        pinned = [tensor.pin_memory() for tensor in tensors] if self.shapes.pin else tensors
+        return Share(Batch(*pinned), count(batch), self.shapes)
 
-    def sample(self, stretch: Stretch, rows: int) -> MicroBatch:
-        """Some rows in the shape of that stretch."""
-        batches = self._batches(0, stretch.seq_len)
-        return self._share(batches, 0, rows * self.ranks.count, stretch.mask_rate).micro_batches[0]
+    def _fetcher(self, worker: Worker) -> Callable[[int], Parcel]:
+        device = torch.cuda.current_device() if self.shapes.pin else -1
 
-    def _share(self, batches: Batches, first: int, rows: int, mask_rate: float) -> Share:
-        each = -(-rows // self.ranks.count)
-        passes = -(-each // max(self.micro_tokens // batches.seq_len, 1))
-        size = -(-each // passes)
-        mine = first + self.ranks.rank * each
-        batch = batches.make(mine + np.arange(passes * size), mask_rate, end=min(mine + each, first + rows))
-        tensors = [self._tensor(field) for field in batch]
-        micro_batches = [
-            MicroBatch(Batch(*(tensor[part] for tensor in tensors)), self._boundaries(batch.positions[part]))
-            for part in (slice(start, start + size) for start in range(0, passes * size, size))
-        ]
-        return Share(micro_batches, count(batch))
+        def allocate(size: int) -> Tensor:
+            with torch.cuda.device(device):  # A new thread would otherwise open a context on the first GPU.
+                return torch.empty(size, dtype=torch.uint8, pin_memory=self.shapes.pin)
 
-    def _boundaries(self, positions: np.ndarray) -> Tensor:
-        """Padded to a length that only ever doubles: a new one costs a compilation, but no piece is lost."""
-        starts = np.flatnonzero(positions == 0)
-        room = self._room.get(positions.shape, 0)
-        if len(starts) >= room:
-            room = self._room[positions.shape] = 1 << max(len(starts) * 3 // 2, 63).bit_length()
-        boundaries = np.full(room, positions.size, np.int32)
-        boundaries[: len(starts)] = starts
-        return self._tensor(boundaries)
+        return lambda step: worker.fetch(step, allocate)
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).pin_memory() if self.pin else torch.from_numpy(array)
+    def _unpack(self, parcel: Parcel) -> Share:
+        views = (
+            parcel.buffer[field.start : field.end].view(getattr(torch, field.dtype)).view(field.shape)
+            for field in parcel.fields
+        )
+        return Share(Batch(*views), parcel.counts, self.shapes)
+
+
+def _ahead(stack: ExitStack, makers: list[Callable[[int], Made]], steps: range) -> Iterator[tuple[int, Made]]:
+    """The makers take the steps in turn, each on a thread of its own."""
+    threads = [ThreadPoolExecutor(1, "loader") for _ in makers]
+    for thread in threads:
+        stack.callback(thread.shutdown, cancel_futures=True)
+    lanes = cycle(zip(threads, makers, strict=True))
+    orders = (thread.submit(make, step) for step, (thread, make) in zip(steps, lanes, strict=False))
+    waiting = deque(next(orders) for _ in steps[: STEPS_AHEAD * len(makers)])
+    for step in steps:
+        if order := next(orders, None):
+            waiting.append(order)
+        yield step, waiting.popleft().result()

@@ -27,6 +27,7 @@ class Extent(NamedTuple):
 
 class Store:
     def __init__(self, folder: Path, split: Split) -> None:
+        self._place = folder, split
         self.index = TokenIndex.read(folder / "index.json")
         shards = self.index.splits[split]
         self.record = record_type(self.index.vocab_size)
@@ -39,6 +40,10 @@ class Store:
         self._edges = [0, *accumulate(shard.tokens for shard in shards)]
         self._open = cache(self._open_shard)
         _allow_open_files(len(shards))
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path, Split]]:
+        """Another process opens the files for itself."""
+        return Store, self._place
 
     def document_at(self, slots: Ints, gap: int) -> Ints:
         """The last document to start by each slot, were every document followed by `gap` empty slots."""

@@ -12,20 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from czlm.pretrain.data.batches import Counts
-from czlm.pretrain.data.feed import MicroBatch
+from czlm.pretrain.data.shapes import MicroBatch
 from czlm.pretrain.engine.hardware import Hardware
 from czlm.pretrain.model.attention import Layout
 from czlm.pretrain.objectives.terms import Dials, Objective, Term
 
 ALIGNMENT = 1024
-DYNAMO = {
-    # Each phase has shapes of its own.
-    "recompile_limit": 64,
-    # Under DDP a large model's graph would be cut in two, and every weight copied into the second CUDA graph.
-    "optimize_ddp": False,
-    # ModernBERT's attention sets a global and restores it, which would break the graph in a recomputed layer.
-    "skip_fwd_side_effects_in_bwd_under_checkpoint": True,
-}
 Figures = dict[str, Tensor]
 """By name, a micro-batch's part of each mean over the global batch; `loss` is their weighted sum."""
 
@@ -46,25 +38,22 @@ class FlatObjective(nn.Module):
         self._uses = _uses(objective)
         self.flat = nn.ParameterList(self.join(dict(named)))
         self.share_storage()
-        self._forward: Callable[..., Figures] = self._on_views
-        if hardware.compiled:
-            on_gpu = hardware.device.type == "cuda"
-            self._forward = torch._dynamo.config.patch(DYNAMO)(
-                torch.compile(self._on_views, dynamic=False, mode="reduce-overhead" if on_gpu else None)
-            )
-            for parameter in self.flat if on_gpu else ():
-                # Autograd would keep the CUDA graph's own buffer, which the next replay overwrites.
-                parameter.register_hook(torch.clone)
 
     @property
     def objective(self) -> Objective:
         return self._hidden[0]
 
     def forward(self, micro: MicroBatch, counts: Counts[Tensor], dials: Dials) -> Figures:
-        return self._forward(list(self.flat), micro, counts, dials)
+        views = self.split(list(self.flat))
+        weights = {use: views[name] for use, name in self._uses.items()}
+
+        def objective(*arguments: object) -> object:
+            return torch.func.functional_call(self.objective, weights, arguments, tie_weights=False)
+
+        return self._figures(objective, micro, counts, dials)
 
     def figures(self, micro: MicroBatch, counts: Counts[Tensor], dials: Dials) -> Figures:
-        """The same from the stock parameters: never compiled, and unseen by the engine."""
+        """The same from the stock parameters."""
         return self._figures(self.objective, micro, counts, dials)
 
     def split(self, flats: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -88,17 +77,6 @@ class FlatObjective(nn.Module):
         for name, parameter in self.objective.named_parameters():
             parameter.data = views[name]
 
-    def _on_views(
-        self, flats: list[Tensor], micro: MicroBatch, counts: Counts[Tensor], dials: Dials
-    ) -> Figures:
-        views = self.split(flats)
-        weights = {use: views[name] for use, name in self._uses.items()}
-
-        def objective(*arguments: object) -> object:
-            return torch.func.functional_call(self.objective, weights, arguments, tie_weights=False)
-
-        return self._figures(objective, micro, counts, dials)
-
     def _figures(
         self, objective: Callable[..., Any], micro: MicroBatch, counts: Counts[Tensor], dials: Dials
     ) -> Figures:
@@ -114,6 +92,11 @@ class FlatObjective(nn.Module):
             [term.weight * parts[name] for name, term in terms.items() if term.weight is not None]
         )
         return {"loss": loss.sum()} | {name: part.detach() for name, part in parts.items()}
+
+
+def add(totals: Figures, figures: Figures) -> Figures:
+    """New tensors, since the next replay of a CUDA graph overwrites its outputs."""
+    return {name: totals.get(name, 0) + figure.detach() for name, figure in figures.items()}
 
 
 def _uses(objective: Objective) -> dict[str, str]:

@@ -1,18 +1,22 @@
-"""Which of the fast paths this device can take."""
+"""Which of the fast paths the ranks take. One that any rank cannot take, none takes."""
 
 import logging
 from dataclasses import dataclass
 from typing import Self
 
 import torch
-from torch.nn.attention.varlen import varlen_attn
-from torch.utils._triton import has_triton
 
+from czlm.pretrain.engine import probes
 from czlm.pretrain.group import Group
+from czlm.pretrain.model import reference
 from czlm.pretrain.plan import Plan
 
 WORTH_COMPILING = 100_000_000
 """Tokens. Compiling takes a minute or two."""
+UNCOMPILED = (
+    "torch.compile does not work here (%s), so training runs uncompiled, which is slower. "
+    "pretrain.compile=false silences this."
+)
 
 log = logging.getLogger(__name__)
 
@@ -23,48 +27,74 @@ class Hardware:
     bf16: bool = False
     variable_length: bool = False
     compiled: bool = False
+    bf16_exchange: bool = False
+    """Gradients travel between ranks in bf16."""
 
     @property
     def name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return "CPU with reference kernels" if reference.asked_for() else "CPU"
 
     @property
     def precision(self) -> str:
         return "bf16" if self.bf16 else "fp32"
 
+    @property
+    def fast_paths(self) -> list[str]:
+        taken = {
+            "variable-length attention": self.variable_length,
+            "compiled": self.compiled,
+            "gradients exchanged in bf16": self.bf16_exchange,
+        }
+        return [name for name, used in taken.items() if used]
+
     @classmethod
     def choose(cls, plan: Plan, group: Group) -> Self:
         settings, device = plan.settings, group.device
-        if device.type == "cpu":
-            native = torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
-            bf16 = settings.precision == "bf16" or (
-                settings.precision == "auto" and bool(group.least(native))
-            )
-            return cls(device, bf16, compiled=bool(settings.compile))
-
-        native = bool(group.least(torch.cuda.is_bf16_supported(including_emulation=False)))
-        bf16 = native and settings.precision != "fp32"
-        head_widths = {shape.width // shape.heads for shape in (plan.model, plan.generator) if shape}
-        if not bf16:
-            obstacle = "fp32" if native else "this GPU, which has no bf16 and trains in fp32"
-        elif plan.model.dropout:
-            obstacle = "model.dropout above 0"
+        if on_gpu_branch(device):
+            native = device.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
+            bf16 = bool(group.least(native)) and settings.precision != "fp32"
+            worth_it = device.type == "cpu" or plan.tokens_until(plan.steps) >= WORTH_COMPILING
+            variable_length = _variable_length(plan, group, bf16)
         else:
-            obstacle = (
-                "" if all(_has_kernel(device, width) for width in head_widths) else "this GPU and head width"
-            )
-        if obstacle and group.ranks.leader:
-            log.info("pretrain: no variable-length attention with %s; using the slower masked kind", obstacle)
-        # Without Triton, which needs compute capability 7, compiling raises.
-        worth_it = plan.tokens_until(plan.steps) >= WORTH_COMPILING and has_triton()
-        return cls(device, bf16, not obstacle, worth_it if settings.compile is None else settings.compile)
+            native = torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
+            bf16 = bool(group.least(native)) if settings.precision == "auto" else settings.precision == "bf16"
+            worth_it = variable_length = False
+        compiled = (worth_it if settings.compile is None else settings.compile) and _compiles(group)
+        return cls(device, bf16, variable_length, compiled, _bf16_exchange(plan, group))
 
 
-def _has_kernel(device: torch.device, head_width: int) -> bool:
-    states = torch.zeros(8, 1, head_width, dtype=torch.bfloat16, device=device)
-    edges = torch.tensor([0, 8], dtype=torch.int32, device=device)
-    try:
-        varlen_attn(states, states, states, edges, edges, 8, 8)
-    except RuntimeError:
-        return False
-    return True
+def on_gpu_branch(device: torch.device) -> bool:
+    return device.type == "cuda" or reference.asked_for()
+
+
+def _variable_length(plan: Plan, group: Group, bf16: bool) -> bool:
+    obstacle: str | None
+    if not bf16:
+        obstacle = (
+            "pretrain.precision is fp32" if plan.settings.precision == "fp32" else "the GPU has no bf16"
+        )
+    elif plan.model.dropout:
+        obstacle = "model.dropout is above 0"
+    else:
+        widths = sorted({shape.width // shape.heads for shape in (plan.model, plan.generator) if shape})
+        found = (probes.attention_obstacle(group.device, width) for width in widths)
+        obstacle = group.first(next(filter(None, found), None))
+    if obstacle and group.ranks.leader:
+        log.warning("Variable-length attention is not used (%s). The masked kind is slower.", obstacle)
+    return not obstacle
+
+
+def _compiles(group: Group) -> bool:
+    obstacle = group.first(probes.compiler_obstacle(group.device))
+    if obstacle and group.ranks.leader:
+        log.warning(UNCOMPILED, obstacle)
+    return not obstacle
+
+
+def _bf16_exchange(plan: Plan, group: Group) -> bool:
+    if plan.settings.exchange_precision != "auto":
+        return plan.settings.exchange_precision == "bf16" and group.ranks.count > 1
+    (nodes,) = group.sum([group.ranks.local_rank == 0])
+    return nodes > 1 and plan.settings.precision != "fp32"

@@ -1,19 +1,21 @@
-"""The engine of one process and of DDP."""
+"""The engine of one process and of DDP.
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+An engine is handed a rank's finished gradient, once a step. So nothing before that involves another rank,
+and a rank that runs out of memory can start its share again.
+"""
+
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
 from accelerate.state import AcceleratorState
-from torch import Tensor
+from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
+from torch.nn.parallel import DistributedDataParallel
 
-from czlm.pretrain.data.batches import Counts
-from czlm.pretrain.data.feed import MicroBatch
-from czlm.pretrain.engine.flat import ALIGNMENT, Figures, FlatObjective
+from czlm.pretrain.engine.flat import ALIGNMENT, FlatObjective
 from czlm.pretrain.group import Group
-from czlm.pretrain.objectives.terms import Dials
 from czlm.pretrain.settings import PretrainSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -38,31 +40,35 @@ class Engine:
         # Left to itself on a CPU, accelerate would silently run each rank as a training of its own.
         PartialState(cpu=group.device.type == "cpu")
         self.accelerator = self._accelerator()
-        self.wrapped: Any = self.accelerator.prepare(module, self.optimizer)[0]
+        self.wrapped: Any = self.accelerator.prepare(_Weights(module.flat), self.optimizer)[0]
         if self.accelerator.num_processes != group.ranks.count:
             raise RuntimeError(
                 f"accelerate sees {self.accelerator.num_processes} of {group.ranks.count} ranks"
             )
+        if module.hardware.bf16_exchange and isinstance(self.wrapped, DistributedDataParallel):
+            self.wrapped.register_comm_hook(None, _exchange_in_bf16)
         module.share_storage()
 
     @property
     def name(self) -> str:
         return "DDP" if self.group.ranks.count > 1 else "one process"
 
-    def step(
-        self, micro_batches: Sequence[MicroBatch], counts: Counts[Tensor], dials: Dials, rate: float
-    ) -> Figures:
-        """One update. Nothing here waits for the device."""
+    def step(self, gradients: list[Tensor], rate: float) -> Tensor:
+        """Average the ranks' gradients, clip and apply the result, and give its norm. It empties the list.
+
+        Nothing here waits for the device.
+        """
         for parameters in self.optimizer.param_groups:
             parameters["lr"] = rate
-        totals: Figures = {}
-        for micro in micro_batches:
-            if self.module.hardware.compiled:
-                torch.compiler.cudagraph_mark_step_begin()
-            figures = self._accumulate(micro.to(self.group.device), counts, dials, micro is micro_batches[-1])
-            totals = {name: totals.get(name, 0) + figure.detach() for name, figure in figures.items()}
-        # Like the other figures, the norm is then summed over the ranks.
-        return totals | {"grad_norm": self._update() / self.group.ranks.count}
+        loss = self.wrapped(gradients)
+        gradients.clear()  # Autograd copies a gradient that something else still holds.
+        parts = self._exchange(loss)
+        norm = self._total(torch.stack([_squares(part) for part in parts]).sum()).sqrt()
+        scale = (self.settings.clip_norm / (norm + 1e-6)).clamp(max=1)
+        for part in parts:
+            part.mul_(scale)
+        self._apply()
+        return norm
 
     def moments(self) -> Moments:
         """Whole, on every rank; all ranks must ask."""
@@ -83,25 +89,51 @@ class Engine:
             cpu=self.group.device.type == "cpu", mixed_precision="no", kwargs_handlers=[exchange]
         )
 
-    def _accumulate(self, micro: MicroBatch, counts: Counts[Tensor], dials: Dials, last: bool) -> Figures:
-        self.accelerator.sync_gradients = last
-        with nullcontext() if last else self._without_exchange():
-            figures: Figures = self.wrapped(micro, counts, dials)
-            # The loss is already a part of the global mean, but the engines average over ranks.
-            self.accelerator.backward(figures["loss"] * self.group.ranks.count)
-        return figures
+    def _exchange(self, loss: Tensor) -> list[Tensor]:
+        """The parts of the averaged gradient that this rank applies."""
+        self.accelerator.backward(loss)
+        return [flat.grad for flat in self.module.flat]
 
-    def _without_exchange(self) -> Any:
-        return self.accelerator.no_sync(self.wrapped)
+    def _total(self, of_own_parts: Tensor) -> Tensor:
+        return of_own_parts
 
-    def _update(self) -> Tensor:
-        """Clip and apply the gradient, and give its norm."""
-        # In two rounds, since one fp32 sum over a hundred million squares drifts on a CPU.
-        norm: Tensor = torch.cat([p.grad.view(-1, ALIGNMENT).norm(dim=1) for p in self.module.flat]).norm()
-        torch.nn.utils.clip_grads_with_norm_(self.module.flat, self.settings.clip_norm, norm)
+    def _apply(self) -> None:
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return norm
 
     def _own_part(self, whole: Tensor, held: Tensor) -> Tensor:
         return whole
+
+
+class _Weights(nn.Module):
+    """What DDP and DeepSpeed wrap: a model whose loss has the gradients that it was given."""
+
+    def __init__(self, flat: nn.ParameterList) -> None:
+        super().__init__()
+        self.flat = flat
+
+    def forward(self, gradients: list[Tensor]) -> Tensor:
+        loss: Tensor = _GivenGradients.apply(gradients, *self.flat)
+        return loss
+
+
+class _GivenGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, gradients: list[Tensor], *flats: Tensor) -> Tensor:
+        context.gradients = list(gradients)
+        return flats[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *vars(context).pop("gradients")
+
+
+def _squares(part: Tensor) -> Tensor:
+    """In two rounds, since one fp32 sum over a hundred million squares drifts on a CPU."""
+    rows, rest = part.flatten().split([part.numel() - part.numel() % ALIGNMENT, part.numel() % ALIGNMENT])
+    return torch.cat([rows.view(-1, ALIGNMENT).norm(dim=1), rest]).square().sum()
+
+
+def _exchange_in_bf16(_: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    """torch's hook under another name: by its own, DDP refuses it without NCCL, though gloo has bf16 too."""
+    return bf16_compress_hook(dist.group.WORLD, bucket)

@@ -6,7 +6,8 @@ both compute the same thing.
 
 import logging
 import os
-from contextlib import nullcontext
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import accelerate.utils.deepspeed
@@ -46,26 +47,32 @@ class ZeroEngine(Engine):
         }
 
     def _accelerator(self) -> Any:
-        # Accumulation is 1 as far as DeepSpeed knows; each backward pass tells it whether to step.
+        # DeepSpeed's clipping and its timer would each wait for the device in every step.
         config = {
             "train_micro_batch_size_per_gpu": 1,
             "gradient_accumulation_steps": 1,
-            "gradient_clipping": self.settings.clip_norm,
+            "gradient_clipping": 0,
+            "timers": {"throughput": {"enabled": False}},
+            "communication_data_type": "bf16" if self.module.hardware.bf16_exchange else "fp32",
             "zero_optimization": {
                 "stage": self.settings.zero_stage,
                 "reduce_bucket_size": sum(len(flat) for flat in self.module.flat),
+                "compute_grad_norm": False,
+                "reduce_scatter": False,  # Its all-reduce either way, with two more copies.
             },
         }
         return Accelerator(deepspeed_plugin=_Plugin(hf_ds_config=config), mixed_precision="no")
 
-    def _without_exchange(self) -> Any:
-        return nullcontext()  # ZeRO-1 waits for the last micro-batch by itself, and ZeRO-2 cannot.
+    def _exchange(self, loss: Tensor) -> list[Tensor]:
+        self.wrapped.backward(loss)  # accelerate's `backward` would also step.
+        return [part for parts in self.wrapped.optimizer.averaged_gradients.values() for part in parts]
 
-    def _update(self) -> Tensor:
-        """DeepSpeed has stepped within the last backward pass."""
-        return torch.as_tensor(
-            self.wrapped.get_global_grad_norm(), dtype=torch.float32, device=self.group.device
-        )
+    def _total(self, of_own_parts: Tensor) -> Tensor:
+        dist.all_reduce(of_own_parts)
+        return of_own_parts
+
+    def _apply(self) -> None:
+        self.wrapped.step()
 
     def _own_part(self, whole: Tensor, held: Tensor) -> Tensor:
         ranks = self.group.ranks
@@ -87,7 +94,8 @@ def _import_deepspeed(device: torch.device) -> Any:
     process.allow_deepspeed()
     os.environ.setdefault("DS_ACCELERATOR", device.type)
     try:
-        import deepspeed
+        with redirect_stdout(sys.stderr):  # It talks while it is imported, and its logger keeps the stream.
+            import deepspeed
     except Exception as error:
         raise InputError(
             f"pretrain.engine: DeepSpeed cannot be imported here ({error}). On a GPU node it needs a CUDA "
@@ -96,6 +104,8 @@ def _import_deepspeed(device: torch.device) -> Any:
     logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     # On a CPU this compiles for a minute, and a kill meanwhile leaves a lock that hangs the next start.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # It keeps a copy of the world group, which may be that of an earlier training in this process.
+    deepspeed.utils.groups._WORLD_GROUP = None
     # accelerate binds its DeepSpeed helpers as it is imported, when DeepSpeed was still hidden.
     for name, helper in vars(accelerate.utils.deepspeed).items():
         vars(accelerate.accelerator).setdefault(name, helper)

@@ -1,0 +1,60 @@
+"""Trainings on ranks that are already there. Starting ranks takes seconds, so one pair runs many."""
+
+import shlex
+from contextlib import nullcontext, suppress
+from unittest import mock
+
+import torch
+
+from czlm import recipe
+from czlm.errors import Paused
+from czlm.pipeline import Run
+from czlm.pretrain import loop
+from czlm.pretrain.ranks import Ranks
+from czlm.pretrain.records import read_metrics
+from tests.conftest import SMALL
+from tests.pretrain.runs import saved, stopping_after
+
+ENGINES = {
+    "DDP": "pretrain.engine=ddp",
+    "DeepSpeed ZeRO-1": "pretrain.engine=deepspeed",
+    "DeepSpeed ZeRO-2": "pretrain.engine=deepspeed pretrain.zero_stage=2",
+}
+CALM_ADAM = "pretrain.epsilon=1e-3"
+"""Adam magnifies the rounding in a tiny gradient by the learning rate over epsilon: by default 1,000 times,
+and differently on each processor. This makes it 1, and lets the weights show a gradient's scale."""
+
+
+class Scenarios:
+    def __init__(self, folder, tokens):
+        self.folder, self.tokens = folder, tokens
+
+    def run(self, name, overrides=""):
+        settings = [f"tokens.from={self.tokens}", *SMALL.split(), CALM_ADAM, *shlex.split(overrides)]
+        return Run(self.folder / name, recipe.load("demo", settings))
+
+    def train(self, name, overrides="", *, group=None, stop_after=None):
+        """On the group that is already there, or alone."""
+        joined = (
+            mock.patch.object(loop, "join", lambda *_, **__: nullcontext(group)) if group else nullcontext()
+        )
+        with joined, stopping_after(stop_after) if stop_after else nullcontext(), suppress(Paused):
+            loop.train(self.run(name, overrides).pretraining.job(), group.ranks if group else Ranks())
+        return self.folder / name
+
+
+def lines(folder):
+    return list(read_metrics(folder / "pretrain"))
+
+
+def applied_gradients(folder):
+    """After one step Adam's first moment is a tenth of the gradient. Unlike the update, it has a scale."""
+    return {
+        name.removeprefix("exp_avg."): 10 * value
+        for name, value in saved(folder).items()
+        if name.startswith("exp_avg.")
+    }
+
+
+def norm(gradients):
+    return torch.cat([gradient.flatten() for gradient in gradients.values()]).double().norm().item()

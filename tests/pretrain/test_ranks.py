@@ -1,0 +1,110 @@
+"""What two real ranks exchange, and what they agree on when only one of them meets trouble."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from unittest import mock
+
+import pytest
+import torch
+
+from czlm.pretrain.engine import probes
+from czlm.pretrain.engine.hardware import Hardware
+from czlm.pretrain.group import join
+from czlm.pretrain.launch import launch
+from czlm.pretrain.model import reference
+from czlm.pretrain.records import Summary
+from czlm.pretrain.trainer import Trainer
+from tests.pretrain.runs import VARIANTS, room_for, saved
+from tests.pretrain.scenarios import ENGINES, Scenarios, applied_gradients, lines, norm
+
+pytestmark = pytest.mark.xdist_group("ranks")
+
+IN_BF16 = "gradients exchanged in bf16"
+CURVE = f"{VARIANTS['modernbert']} pretrain.steps=100 pretrain.log_every=5 pretrain.epsilon=1e-6"
+
+
+class Troubles(Scenarios):
+    def on_two_ranks(self, ranks):
+        with join(ranks, minutes=5) as group:
+            train = partial(self.train, group=group)
+            for engine, choice in ENGINES.items():
+                for precision in "fp32", "bf16":
+                    keys = f"{choice} pretrain.exchange_precision={precision}"
+                    train(f"{engine} {precision} step", f"{keys} pretrain.steps=1")
+                    train(f"{engine} {precision} curve", f"{keys} {CURVE}")
+                with room_for(32) if ranks.rank else nullcontext():
+                    train(f"{engine} short of memory", choice)
+            own = {"exchange": self.exchanges(group), "probes": self.probes(group), **self.shapes(group)}
+            found = [None, None]
+            torch.distributed.all_gather_object(found, own)
+            return found
+
+    def hardware(self, group, overrides=""):
+        return Hardware.choose(
+            self.run("none", f"pretrain.precision=auto {overrides}").pretraining.plan(), group
+        )
+
+    def exchanges(self, group):
+        apart = replace(group, ranks=replace(group.ranks, local_rank=0))
+        cases = (group, ""), (apart, ""), (apart, "pretrain.precision=fp32")
+        return [self.hardware(*case).bf16_exchange for case in cases]
+
+    def probes(self, group):
+        found = {}
+        for probe in "attention_obstacle", "compiler_obstacle":
+            broken = mock.patch.object(probes, probe, return_value="broken" if group.ranks.rank else None)
+            with mock.patch.dict(os.environ, {reference.SWITCH: "1"}), broken:
+                found[probe] = self.hardware(group).fast_paths
+        return found
+
+    def shapes(self, group):
+        """In step 2 the second rank alone has very short pieces; before step 3 it runs out of memory."""
+        trainer, seen = Trainer(self.run("none").pretraining.job(), group), []
+        for step in 1, 2, 3:
+            share = trainer.feed.step(step)
+            if group.ranks.rank and step == 2:
+                share.batch.positions.zero_()
+            if group.ranks.rank and step == 3:
+                share.shapes.halve(share.batch)
+            trainer.meet(share)
+            seen.append((len(share.micro_batches[0].batch.ids), len(share.micro_batches[0].boundaries)))
+        return {"shapes": seen}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, demo_tokens):
+    scenarios = Troubles(tmp_path_factory.mktemp("ranks"), demo_tokens)
+    scenarios.found = launch(scenarios.on_two_ranks, 2)
+    return scenarios
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_exchange_in_bf16_rounds_the_gradient_and_keeps_the_loss_curve(runs, engine):
+    exact, rounded = (applied_gradients(runs.folder / f"{engine} {name} step") for name in ("fp32", "bf16"))
+    assert 1e-4 < norm({name: rounded[name] - exact[name] for name in exact}) / norm(exact) < 2**-7
+
+    exact, rounded = (runs.folder / f"{engine} {name} curve" for name in ("fp32", "bf16"))
+    assert [x["loss"] for x in lines(rounded)] == pytest.approx([x["loss"] for x in lines(exact)], rel=1e-3)
+    assert Summary.read(rounded / "pretrain/summary.json").fast_paths == [IN_BF16]
+
+
+def test_bf16_is_the_default_across_nodes_only_and_not_for_a_run_in_fp32(runs):
+    assert [own["exchange"] for own in runs.found] == [[False, True, False]] * 2
+
+
+def test_a_fast_path_that_one_rank_cannot_take_is_taken_by_none(runs):
+    left = {"attention_obstacle": ["compiled"], "compiler_obstacle": ["variable-length attention"]}
+    assert [own["probes"] for own in runs.found] == [left, left]
+
+
+def test_the_ranks_change_their_shapes_in_the_same_step(runs):
+    first, second = (own["shapes"] for own in runs.found)
+    assert first == second == [(3, 64), (3, 192), (2, 64)]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_one_rank_that_runs_out_of_memory_changes_no_result(runs, engine):
+    short, roomy = runs.folder / f"{engine} short of memory", runs.train("roomy")
+    torch.testing.assert_close(saved(short), saved(roomy), rtol=1e-4, atol=1e-6)
