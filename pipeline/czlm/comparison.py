@@ -10,6 +10,7 @@ from czlm.errors import InputError
 from czlm.layers import CONFIGS, Layers, Tree
 from czlm.manifest import MANIFEST
 from czlm_eval import EvalSettings, TaskSettings, download
+from czlm_eval.devices import check_grant
 from czlm_eval.readers import guess_kind
 from czlm_eval.tasks import load_task
 from czlm_eval.units import plan
@@ -36,6 +37,7 @@ def compare(models: Sequence[str], settings: EvalSettings, out: Path) -> None:
     names = short_names(models)
     if out.is_file() or (out / MANIFEST).exists() or (out / recipe.STORED).exists():
         raise InputError(f"--out {out} is a file or belongs to a run. Choose a folder of its own.")
+    check_grant()
     for task in settings.tasks:
         download.fetch(task)
         load_task(task)

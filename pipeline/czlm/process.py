@@ -12,6 +12,7 @@ from czlm import console
 def prepare() -> None:
     console.start_logging()
     hide_deepspeed()
+    limit_spinning()
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_end_with, args=[parent], daemon=True).start()
 
@@ -19,6 +20,16 @@ def prepare() -> None:
 def cores() -> int:
     """Those that this process may use, which under Slurm or in a container is not all of them."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def limit_spinning() -> None:
+    """An OpenMP thread spins for milliseconds before it sleeps. It must be told otherwise before torch loads.
+
+    On a busy machine it spins on the core that the thread it waits for needs, in every operation.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # GNU's runtime: a few tenths of a millisecond.
+        os.environ.setdefault("KMP_BLOCKTIME", "1")  # LLVM's and Intel's, in milliseconds.
 
 
 def hide_deepspeed() -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import transformers
 
+from czlm_eval.devices import best_device
 from czlm_eval.encoders import Encoder, open_encoder
 from czlm_eval.errors import InputError
 from czlm_eval.records import Record
@@ -45,7 +46,7 @@ def first_unit(settings: EvalSettings) -> Unit:
 
 def measure(model: Path, settings: EvalSettings) -> Speed:
     """Time one epoch over a sample of the first sentiment task. Loading and tokenizing are not timed."""
-    unit, encoder, device = first_unit(settings), open_encoder(str(model)), loop.best_device()
+    unit, encoder, device = first_unit(settings), open_encoder(str(model)), best_device()
     task = load_task(unit.task)
     training = replace(training_of(unit, settings, encoder.width), epochs=1, curriculum="none")
     gpu, (split, *_) = device.type == "cuda", task.splits
@@ -91,8 +92,8 @@ def _trainer(task: Task, training: Training, encoder: Encoder, scratch: str) -> 
         num_train_epochs=1,
         learning_rate=training.rate,
         weight_decay=loop.WEIGHT_DECAY,
-        bf16=loop.uses_bf16(loop.best_device()),
-        use_cpu=loop.best_device().type == "cpu",
+        bf16=loop.uses_bf16(best_device()),
+        use_cpu=best_device().type == "cpu",
         save_strategy="no",
         logging_strategy="no",
         report_to="none",

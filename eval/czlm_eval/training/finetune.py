@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from czlm_eval import metrics
+from czlm_eval.devices import best_device
 from czlm_eval.encoders import Encoder
 from czlm_eval.examples import Answer, Example
 from czlm_eval.settings import Method
 from czlm_eval.tasks import Task
 from czlm_eval.training import small
 from czlm_eval.training.encoding import Item, encode
-from czlm_eval.training.loop import Lessons, Network, best_device, fit, predict
+from czlm_eval.training.loop import Lessons, Network, fit, predict
 from czlm_eval.training.stock import StockNetwork, load_tokenizer
 from czlm_eval.units import Outcome, Training, Unit
 

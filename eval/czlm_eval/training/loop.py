@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from czlm_eval.examples import Example
 from czlm_eval.training import batches
@@ -26,6 +27,8 @@ Network = StockNetwork | SmallNetwork
 WARMUP_SHARE = 0.1
 WEIGHT_DECAY = 0.01
 SECONDS_BETWEEN_LINES = 60
+ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""All but cuDNN's, which builds a plan for each new shape of a batch."""
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +42,6 @@ class Lessons:
     """The examples encoded; a cross-encoder has them in both orders and sees those in turn."""
     targets: Sequence[Sequence[float]]
     """Each example's class id, tag ids or scaled score."""
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def uses_bf16(device: torch.device) -> bool:
@@ -148,6 +147,8 @@ def parameter_groups(network: nn.Module, training: Training) -> list[dict[str, A
 
 
 def _forward(network: Network, items: Sequence[Item], device: torch.device) -> Tensor:
-    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device)):
+    # Asked for bf16, autocast runs cuDNN's LSTM and GRU in fp16, where small gradients vanish.
+    bf16 = uses_bf16(device) and isinstance(network, StockNetwork)
+    with torch.autocast(device.type, torch.bfloat16, enabled=bf16), sdpa_kernel(ATTENTION_KERNELS):
         outputs: Tensor = network(batches.collate(items, network.pad_id, device))
     return outputs

@@ -3,10 +3,8 @@
 import fcntl
 import importlib
 import importlib.metadata
-import os
 import platform
 import shutil
-import socket
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -19,13 +17,16 @@ import torch.distributed as dist
 from pydantic import BaseModel
 
 import czlm_slurm
-from czlm import process
+from czlm import exits, process
 from czlm.files import Record
 from czlm.pretrain import group
 from czlm.pretrain.ranks import Ranks
+from czlm_eval import InputError
+from czlm_eval.devices import best_device
 from czlm_slurm import client
 
 LIBRARIES = ("czlm", "torch", "transformers", "tokenizers", "datasets", "accelerate", "evaluate")
+HEAD_WIDTH = 64
 LOW_DISK_GB = 20
 TIMEOUT_MINUTES = 5
 ROUNDS = 5
@@ -53,6 +54,8 @@ def examine(folder: Path, ranks: Ranks) -> Diagnosis:
         "versions": _versions,
         "device": partial(_device, ranks),
         "bf16": partial(_bf16, ranks),
+        "attention": partial(_attention, ranks),
+        "compiler": partial(_compiler, ranks),
         "DeepSpeed": _deepspeed,
         "disk": partial(_disk, folder),
         "locks": partial(_locks, folder),
@@ -68,7 +71,7 @@ def examine(folder: Path, ranks: Ranks) -> Diagnosis:
             own["all-reduce"] = _all_reduce(ranks)
             everyone = [own] * ranks.count
             dist.all_gather_object(everyone, own)
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, InputError) as error:
         return _merged([own | {"all-reduce": ("failed", _first_line(error))}], [ranks.rank], ranks.count)
     return _merged(everyone, range(ranks.count), ranks.count)
 
@@ -91,7 +94,7 @@ def _attempt(probe: Callable[[], Finding]) -> Finding:
 
 
 def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}".splitlines()[0]
+    return (str(error) if exits.status_of(error) else f"{type(error).__name__}: {error}").splitlines()[0]
 
 
 def _versions() -> Finding:
@@ -102,12 +105,8 @@ def _versions() -> Finding:
 
 
 def _device(ranks: Ranks) -> Finding:
-    if not torch.cuda.is_available():
-        if os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
-            return "failed", "Slurm gave this job GPUs, but torch sees none. Install a build for this GPU."
+    if best_device(ranks.local_rank).type == "cpu":
         return "warning", f"no GPU; training would use the CPU, with {torch.get_num_threads()} threads"
-    if ranks.local_rank >= torch.cuda.device_count():
-        return "failed", f"{socket.gethostname()} shows fewer GPUs than ranks. Ask with --gpus-per-node."
     device = torch.cuda.get_device_properties(ranks.local_rank)
     runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
     return "ok", f"{device.name}, {device.total_memory / 2**30:.0f} GiB, {runtime}"
@@ -121,6 +120,31 @@ def _bf16(ranks: Ranks) -> Finding:
             return "warning", "this GPU has none, so training runs in fp32"
         ones = torch.ones(64, 64, dtype=torch.bfloat16, device="cuda")
         return ("ok", "native") if (ones @ ones).eq(64).all() else ("failed", "a product came out wrong")
+
+
+def _attention(ranks: Ranks) -> Finding:
+    from czlm.pretrain.engine import hardware, probes
+
+    if not hardware.on_gpu_branch(device := _own_device(ranks)):
+        return "ok", "a CPU uses masked attention"
+    if obstacle := probes.attention_obstacle(device, HEAD_WIDTH):
+        return "warning", f"no variable-length kernel, so training is slower ({obstacle})"
+    return "ok", "the variable-length kernel matches masked attention, forward and backward"
+
+
+def _compiler(ranks: Ranks) -> Finding:
+    from czlm.pretrain.engine import hardware, probes
+
+    if obstacle := probes.compiler_obstacle(_own_device(ranks)):
+        return "warning", hardware.UNCOMPILED % obstacle
+    return "ok", "torch.compile works"
+
+
+def _own_device(ranks: Ranks) -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.cuda.set_device(ranks.local_rank)
+    return torch.device("cuda", ranks.local_rank)
 
 
 def _deepspeed() -> Finding:
