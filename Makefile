@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SOURCE := pipeline tokenizer eval slurm
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadgroup
 
-.PHONY: demo test test-cluster test-install test-gpu lint docs
+.PHONY: demo test test-cluster test-install test-gpu gpu-check gpu-check-cpu lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/czlm run demo --out runs/demo
@@ -19,7 +19,17 @@ test-install: $(VENV)/.installed
 	$(BIN)/pytest -m install
 
 test-gpu: $(VENV)/.installed
-	CZLM_TEST_GPU=$${CUDA_VISIBLE_DEVICES:-0} $(BIN)/pytest tests/pretrain/test_gpu.py
+	CZLM_TEST_GPU=$${CUDA_VISIBLE_DEVICES:-0} $(BIN)/pytest tests/gpu
+
+# These install nothing, since a GPU node may have no network. Without .venv they use $(PYTHON) as it is.
+GPU_CHECK = PYTHONPATH=$(subst $() ,:,$(abspath $(SOURCE)))$${PYTHONPATH:+:$$PYTHONPATH} \
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m czlm.gpu_check $(PARTS) $(if $(TOKENS),--tokens '$(TOKENS)')
+
+gpu-check:
+	$(GPU_CHECK)
+
+gpu-check-cpu:
+	$(GPU_CHECK) --cpu
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check
