@@ -77,6 +77,8 @@ class Worker:
 
 
 def _serve(sampler: Sampler, messages: Connection, arrays: socket.socket) -> None:
+    # Once a block this large is freed, glibc keeps the smaller ones. Page faults would take half the time.
+    np.empty(30 * 2**20, np.uint8)
     with suppress(EOFError, ConnectionError):  # The rank has ended.
         while True:
             step = messages.recv()
