@@ -42,7 +42,7 @@ BENCHMARKS = {"bert-base": 512, "electra-base": 512, "electra-small": 128}
 """Recipes, and the sequence length at which each is timed."""
 BENCHMARK = "pretrain.batch_tokens=131072 pretrain.micro_batch_tokens=32768 --seconds=2"
 TRAINING = """
-model.size=small pretrain.tokens=1.5e8 pretrain.seq_len=128 pretrain.batch_tokens=32768 pretrain.phases=[]
+model.size=small pretrain.tokens=1e8 pretrain.seq_len=128 pretrain.batch_tokens=32768 pretrain.phases=[]
 pretrain.heldout_every=1000 eval.seeds=[1] eval.rates=[2e-4] eval.baselines=[tfidf]
 """
 TINY = "model.size=tiny model.width=32 model.heads=2 pretrain.seq_len=32 pretrain.batch_tokens=128"

@@ -40,7 +40,7 @@ class Trainer:
         self.objective = snapshot.load_objective(checkpoint) if checkpoint else first_objective(job)
         for model in self.objective.parts().values():
             take_packed_rows(model)
-            tuning.tune(model)
+            tuning.tune(model, job.plan.positions)
             if settings.activation_checkpointing:
                 stock.recompute_layers(model)
         self.module = FlatObjective(self.objective.train(), hardware)

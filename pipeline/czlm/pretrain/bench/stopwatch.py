@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 import torch._functorch.config
 from filelock import FileLock
+from torch._dynamo.callback import callback_handler
 
 from czlm.pretrain.bench import material, resident
 from czlm.pretrain.bench.results import Pace
@@ -42,12 +43,12 @@ class Turn:
     @contextmanager
     def after_compiling(self) -> Iterator[None]:
         """Take it between the next compilation, that of the backward pass included, and its first run."""
-        torch._dynamo.on_compile_end(self.take)
+        callback_handler.register_end_callback(self.take)
         try:
             with torch._functorch.config.patch(force_non_lazy_backward_lowering=bool(self._lock)):
                 yield
         finally:
-            torch._dynamo.callback_handler.clear()
+            callback_handler.clear()
 
     def give_up(self) -> None:
         if self._lock:

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
 from accelerate.state import AcceleratorState
 from torch import Tensor, nn
+from torch._C._distributed_c10d import GradBucket
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
@@ -46,7 +47,7 @@ class Engine:
                 f"accelerate sees {self.accelerator.num_processes} of {group.ranks.count} ranks"
             )
         if module.hardware.bf16_exchange and isinstance(self.wrapped, DistributedDataParallel):
-            self.wrapped.register_comm_hook(None, _exchange_in_bf16)
+            self.wrapped.register_comm_hook(dist.group.WORLD, _exchange_in_bf16)
         module.share_storage()
 
     @property
@@ -113,7 +114,7 @@ class _Weights(nn.Module):
         self.flat = flat
 
     def forward(self, gradients: list[Tensor]) -> Tensor:
-        loss: Tensor = _GivenGradients.apply(gradients, *self.flat)
+        loss: Tensor = _GivenGradients.apply(gradients, *self.flat)  # type: ignore[no-untyped-call]
         return loss
 
 
@@ -134,6 +135,6 @@ def _squares(part: Tensor) -> Tensor:
     return torch.cat([rows.view(-1, ALIGNMENT).norm(dim=1), rest]).square().sum()
 
 
-def _exchange_in_bf16(_: Any, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+def _exchange_in_bf16(group: Any, bucket: GradBucket) -> torch.futures.Future[Tensor]:
     """torch's hook under another name: by its own, DDP refuses it without NCCL, though gloo has bf16 too."""
-    return bf16_compress_hook(dist.group.WORLD, bucket)
+    return bf16_compress_hook(group, bucket)
