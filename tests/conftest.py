@@ -19,6 +19,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # Exactness is promised on the CPU. `make test-gpu` sets this for the tests that need a card.
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CZLM_TEST_GPU", "")
+os.environ.pop("SLURM_GPUS_ON_NODE", None)
 process.hide_deepspeed()
 
 

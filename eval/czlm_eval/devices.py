@@ -30,7 +30,10 @@ def gpu_grant() -> str | None:
 def check_grant() -> None:
     """Fail now, and not after the work that comes before the first use of the GPU."""
     if gpu_grant():
-        best_device()
+        import torch
+
+        if not torch.cuda.is_available():  # Trying a kernel would leave a launcher holding GPU memory.
+            best_device()
 
 
 def best_device(index: int = 0) -> "torch.device":
@@ -39,7 +42,8 @@ def best_device(index: int = 0) -> "torch.device":
 
     if not torch.cuda.is_available():
         if grant := gpu_grant():
-            raise InputError(f"{grant}, but torch sees none. {_why_none()}")
+            own = "" if grant.startswith("Slurm") else " To use the CPU, set that variable to nothing."
+            raise InputError(f"{grant}, but torch sees none. {_why_none()}{own}")
         if not _hidden_by() and (NVIDIA_DRIVER.exists() or AMD_DRIVER.exists()):
             _warn_once(f"This machine has a GPU that torch cannot use, so the CPU trains. {_why_none()}")
         return torch.device("cpu")

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 from xml.etree import ElementTree
 
 import typer
@@ -36,7 +36,9 @@ from czlm_eval.results import RESULTS_FILE
 CZLM = [sys.executable, "-m", "czlm"]
 GPU_TESTS = "tests/gpu"
 FAST_PATHS = ["variable-length attention", "compiled"]
-LOG_TAIL = 4000
+LOG_TAIL = 12_000
+MOST_SECONDS = 1800
+"""For one check, its wait for the lock included."""
 
 BENCHMARKS = {"bert-base": 512, "electra-base": 512, "electra-small": 128}
 """Recipes, and the sequence length at which each is timed."""
@@ -46,7 +48,7 @@ model.size=small pretrain.tokens=1e8 pretrain.seq_len=128 pretrain.batch_tokens=
 pretrain.heldout_every=1000 eval.seeds=[1] eval.rates=[2e-4] eval.baselines=[tfidf]
 """
 TINY = "model.size=tiny model.width=32 model.heads=2 pretrain.seq_len=32 pretrain.batch_tokens=128"
-TINY_BENCHMARK = f"{TINY} tokenizer.vocab_size=1024 --seconds=0"
+TINY_BENCHMARK = f"{TINY} tokenizer.vocab_size=1024 pretrain.phases=[] --seconds=0"
 TINY_TRAINING = f"{TINY} pretrain.steps=60 pretrain.heldout_tokens=256 eval.epochs=1"
 
 Figures = dict[str, Any]
@@ -85,17 +87,20 @@ class Check:
     environment: dict[str, str] = field(default_factory=dict)
 
     def run(self) -> Outcome:
-        started, figures = time.monotonic(), {}
-        done = subprocess.run(
-            self.command, capture_output=True, text=True, errors="replace", env=os.environ | self.environment
-        )
-        error = f"Exit status {done.returncode}." if done.returncode else None
-        try:
-            figures = {} if error else self.judge(done.stdout)
-        except (Failure, ValueError) as failure:
-            error = str(failure)
-        if error:
-            error = "\n".join([error, done.stdout[-LOG_TAIL:], done.stderr[-LOG_TAIL:]]).strip()
+        started, figures, error = time.monotonic(), {}, None
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            try:
+                environment = os.environ | self.environment
+                run = subprocess.run(
+                    self.command, stdout=out, stderr=err, env=environment, timeout=MOST_SECONDS
+                )
+                if run.returncode:
+                    raise Failure(f"Exit status {run.returncode}.")
+                figures = self.judge(_text_of(out))
+            except (Failure, ValueError, subprocess.TimeoutExpired) as failure:
+                error = "\n".join(
+                    [str(failure), _text_of(out)[-LOG_TAIL:], _text_of(err)[-LOG_TAIL:]]
+                ).strip()
         return Outcome(
             passed=not error, seconds=round(time.monotonic() - started), figures=figures, error=error
         )
@@ -121,8 +126,10 @@ class Checks:
             f"--junitxml={results}",
         ]
         # The CPU form only shows that the part works: `make test` runs them all on the reference kernels.
-        command += ["-k", "probe_accepts"] if self.cpu else [f"--numprocesses={workers}"]
-        environment = {"CZLM_TEST_TOKENS": str(self.tokens)} if self.tokens else {}
+        command += ["-k", "probe_accepts"] if self.cpu else [f"--numprocesses={workers}", "--timeout=300"]
+        environment = {"COLUMNS": "240"}  # Room for each failure's message in pytest's summary.
+        if self.tokens:
+            environment["CZLM_TEST_TOKENS"] = str(self.tokens)
         if not self.cpu:
             environment["CZLM_TEST_GPU"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 
@@ -178,6 +185,11 @@ class Checks:
         return self.scratch / "gpu.lock"
 
 
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
+
+
 def _require(fast_paths: list[str]) -> None:
     if missing := [path for path in FAST_PATHS if path not in fast_paths]:
         raise Failure(f"It ran without a fast path: {missing[0]}.")
@@ -220,7 +232,7 @@ def main(
 ) -> None:
     started = time.monotonic()
     os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", CZLM_REFERENCE_KERNELS=str(int(cpu)))
-    os.environ.update({"CUDA_VISIBLE_DEVICES": ""} if cpu else {})
+    os.environ.update({"CUDA_VISIBLE_DEVICES": "", "SLURM_GPUS_ON_NODE": "0"} if cpu else {})
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(min(process.cores(), 4)))
     try:
         device, versions = machine(cpu)

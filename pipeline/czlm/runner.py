@@ -18,7 +18,7 @@ from czlm.pretrain.ranks import Ranks
 from czlm.stage import Workspace
 from czlm.states import State, basis_of, protect_training, state_of, states
 from czlm.units import Ledger
-from czlm_eval.devices import check_grant
+from czlm_eval.devices import check_grant, gpu_grant
 
 WORK = ".work"
 log = logging.getLogger(__name__)
@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 def run_locally(run: Run, until: str = STAGES[-1], restart: str | None = None) -> None:
     check_folder(run.folder)
-    if "pretrain" in stages_until(until):
+    on_gpu = [name for name in stages_until(until) if name in ("pretrain", "eval")]
+    if gpu_grant() and not all(state_of(run, name).finished for name in on_gpu):
         check_grant()
     if not (run.folder / recipe.STORED).exists():
         check(run, until, fetch=True)  # Wrong input leaves no folder behind.

@@ -81,9 +81,9 @@ def rendezvous() -> dict[str, str]:
 
 def _call(*command: str) -> str:
     # A user's SQUEUE_ and SCANCEL_ defaults would hide jobs, and SBATCH_ ones would overrule a script.
-    # Inside an allocation, its SLURM_ variables would pass to the new jobs and contradict their requests.
+    # Inside an allocation, its variables would pass to the new jobs and contradict their requests.
     kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
-    dropped = ("SLURM_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_")
+    dropped = ("SLURM_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_", "CUDA_VIS", "HIP_VIS", "ROCR_VIS")
     env = {name: value for name, value in os.environ.items() if name in kept or not name.startswith(dropped)}
     try:
         done = subprocess.run(command, env=env, capture_output=True, timeout=TIMEOUT_SECONDS)

@@ -5,7 +5,7 @@ import torch
 from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 
 from czlm.errors import Failure
-from czlm.pretrain.engine import memory
+from czlm.pretrain.engine import memory, probes
 from czlm.pretrain.engine.flat import FlatObjective
 from czlm.pretrain.records import Summary, checkpoint_steps, read_metrics
 from tests.pretrain.runs import PHASES, VARIANTS, interrupt, room_for, train, trainer_of
@@ -51,6 +51,28 @@ def test_running_out_of_memory_halves_the_micro_batch_and_changes_no_result(new_
     assert curve(tight) == pytest.approx(curve(roomy), rel=0.01)
     said = [message for message in caplog.messages if message.startswith("Out of memory")]
     assert [message.split()[8] for message in said] == ["96", "64"]
+
+
+def test_a_graph_that_runs_out_of_memory_is_compiled_again_for_half_the_rows(new_run, device, monkeypatch):
+    compile_for, sizes = probes.compile_for, []
+
+    def too_large_at_first(device, forward):
+        compiled = compile_for(device, forward)
+
+        def run(micro, *arguments):
+            figures = compiled(micro, *arguments)
+            sizes.append(len(micro.batch.ids))
+            if len(sizes) == 1:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+            return figures
+
+        return run
+
+    trainer = trainer_of(new_run(BERT), device)
+    monkeypatch.setattr(probes, "compile_for", too_large_at_first)
+    assert take(trainer, 1)["loss"].isfinite() and trainer.hardware.compiled
+    assert sizes == [5, 3, 3, 3]  # The second call is the trial.
+    assert len(_debug_get_cache_entry_list(FlatObjective.forward.__code__)) == 1
 
 
 def test_a_row_that_does_not_fit_stops_with_the_remedy_and_keeps_the_checkpoints(new_run):

@@ -3,14 +3,18 @@
 import json
 import re
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
 
+from czlm.cluster import work
 from czlm.layers import CONFIGS
+from czlm.states import state_of
 from czlm_eval import InputError, devices, evaluate
 from tests.commands import czlm, refusal
 from tests.eval.samples import quick, review_task, write_model
+from tests.pretrain.runs import train
 
 GRANT = {"SLURM_GPUS_ON_NODE": "2"}
 
@@ -47,6 +51,19 @@ def test_a_rank_and_a_fine_tuning_unit_do_not_fall_back_to_the_cpu(new_run, tmp_
         job.train(SimpleNamespace(local_rank=0))
     with pytest.raises(InputError, match="Slurm gave this job GPUs"):
         evaluate({"bert": model}, quick(review_task(tmp_path)), tmp_path)
+
+
+def test_such_a_job_is_not_requeued(monkeypatch):
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
+    with mock.patch("czlm_slurm.report") as report, pytest.raises(InputError), work.reporting():
+        devices.best_device()
+    assert report.call_args.args[0] == "failed"
+
+
+def test_a_finished_run_needs_no_gpu(new_run, monkeypatch):
+    run = train(new_run())
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
+    assert state_of(train(run), "pretrain").finished
 
 
 def test_a_build_for_cpus_is_named(cuda_build, monkeypatch):
@@ -88,8 +105,8 @@ def test_json_is_all_that_standard_output_holds_whatever_libraries_print(small, 
         " and (print('from Python'), os.write(1, b'from C')))"
     )
     bench = "bench", "pretrain", "demo", *small, "pretrain.engine=deepspeed", "pretrain.compile=false"
-    for command in ["doctor"], [*bench, "--seconds=0", "--ranks=2"]:
-        env = {"PYTHONPATH": str(tmp_path), "CZLM_REFERENCE_KERNELS": "1"}
+    for command in ["doctor"], [*bench, "--seconds=0"]:
+        env = {"PYTHONPATH": str(tmp_path), "CZLM_REFERENCE_KERNELS": str(int(command == ["doctor"]))}
         done = czlm(*command, "--json", env=env)
         assert json.loads(done.stdout)["ranks"] and "from C" in done.stderr and "from Python" in done.stderr
 

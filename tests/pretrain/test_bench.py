@@ -4,10 +4,12 @@ import json
 
 import pytest
 import torch
+from filelock import FileLock, Timeout
 
 from czlm import process
 from czlm.errors import InputError
 from czlm.pretrain.bench.baseline import StockPretraining
+from czlm.pretrain.bench.stopwatch import Turn
 from czlm.pretrain.objectives import replaced
 from tests.commands import czlm_here
 from tests.pretrain.runs import VARIANTS, trainer_of
@@ -45,6 +47,27 @@ def test_plan_turns_a_benchmark_s_rate_into_hours(small, tmp_path):
     assert hours["wall"] == pytest.approx(10 * 160 / rate)
     with pytest.raises(InputError, match="is no benchmark result"):
         czlm_here(*plan, tmp_path / "nothing.json")
+
+
+def test_a_contender_compiles_without_the_lock_and_runs_with_it(tmp_path):
+    seen, turn = [], Turn(tmp_path / "lock")
+
+    def note(event):
+        try:
+            with FileLock(turn.path, timeout=0):
+                seen.append((event, "free"))
+        except Timeout:
+            seen.append((event, "held"))
+
+    def backend(graph, _):
+        note("compiling")
+        return lambda *inputs: note("running") or graph(*inputs)
+
+    with turn.after_compiling():
+        torch.compile(lambda x: x + 1, backend=backend)(torch.ones(1))
+    turn.give_up()
+    note("afterwards")
+    assert seen == [("compiling", "free"), ("running", "held"), ("afterwards", "free")]
 
 
 def test_a_recipe_without_token_shards_is_timed_on_synthetic_text():

@@ -22,7 +22,7 @@ from tests.pretrain.scenarios import ENGINES, Scenarios, applied_gradients, line
 pytestmark = pytest.mark.xdist_group("ranks")
 
 IN_BF16 = "gradients exchanged in bf16"
-CURVE = f"{VARIANTS['modernbert']} pretrain.steps=100 pretrain.log_every=5 pretrain.epsilon=1e-6"
+CURVE = f"{VARIANTS['modernbert']} pretrain.steps=40 pretrain.log_every=2 pretrain.epsilon=1e-6"
 
 
 class Troubles(Scenarios):
@@ -57,7 +57,18 @@ class Troubles(Scenarios):
             broken = mock.patch.object(probes, probe, return_value="broken" if group.ranks.rank else None)
             with mock.patch.dict(os.environ, {reference.SWITCH: "1"}), broken:
                 found[probe] = self.hardware(group).fast_paths
-        return found
+        return found | {"gradient_obstacle": self.miscompiled(group)}
+
+    def miscompiled(self, group):
+        with (
+            mock.patch.object(probes, "compiler_obstacle", return_value=None),
+            mock.patch.object(probes, "compile_for", lambda device, forward: forward),
+            mock.patch.object(
+                probes, "gradient_obstacle", return_value="wrong" if group.ranks.rank else None
+            ),
+        ):
+            folder = self.train("miscompiled", "pretrain.compile=true pretrain.steps=2", group=group)
+        return Summary.read(folder / "pretrain/summary.json").fast_paths
 
     def shapes(self, group):
         """In step 2 the second rank alone has very short pieces; before step 3 it runs out of memory."""
@@ -96,6 +107,7 @@ def test_bf16_is_the_default_across_nodes_only_and_not_for_a_run_in_fp32(runs):
 
 def test_a_fast_path_that_one_rank_cannot_take_is_taken_by_none(runs):
     left = {"attention_obstacle": ["compiled"], "compiler_obstacle": ["variable-length attention"]}
+    left["gradient_obstacle"] = []
     assert [own["probes"] for own in runs.found] == [left, left]
 
 

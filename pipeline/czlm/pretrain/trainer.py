@@ -1,5 +1,6 @@
 """One rank's model, engine and data, put together."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,7 @@ from czlm.pretrain.data.store import Store
 from czlm.pretrain.engine import memory
 from czlm.pretrain.engine.flat import Figures, FlatObjective, add
 from czlm.pretrain.engine.gradients import Gradients
-from czlm.pretrain.engine.hardware import Hardware, on_gpu_branch
+from czlm.pretrain.engine.hardware import UNCOMPILED, Hardware, on_gpu_branch
 from czlm.pretrain.engine.plain import Engine
 from czlm.pretrain.engine.zero import ZeroEngine
 from czlm.pretrain.group import Group
@@ -30,6 +31,8 @@ from czlm.pretrain.plan import Stretch
 from czlm.tokens.format import Split
 
 MOST_WORKERS = 4
+
+log = logging.getLogger(__name__)
 
 
 class Trainer:
@@ -62,9 +65,15 @@ class Trainer:
 
     def meet(self, share: Share, votes: Sequence[bool] = ()) -> tuple[list[float], list[bool]]:
         """A step's one small exchange: all ranks' counts, summed, and whether any rank cast each vote."""
-        *sums, unsettled = self.group.sum([*share.counts, *votes, not share.shapes.settled(share.batch)])
+        own = [not share.shapes.settled(share.batch), self.gradients.obstacle is not None]
+        *sums, unsettled, miscompiled = self.group.sum([*share.counts, *votes, *own])
         if unsettled:
             share.shapes.agree(share.batch, self.group)
+        if miscompiled:
+            obstacle, self.gradients.obstacle = self.group.first(self.gradients.obstacle), None
+            self.gradients.stop_compiling()
+            if self.group.ranks.leader:
+                log.warning(UNCOMPILED, obstacle)
         return sums[: len(share.counts)], [bool(vote) for vote in sums[len(share.counts) :]]
 
     def step(self, step: int, share: Share, totals: Sequence[float]) -> Figures:
@@ -79,6 +88,7 @@ class Trainer:
 
         figures, gradients = memory.halving(share, backward)
         norm = self.engine.step(gradients, float(self.plan.learning_rate(step)))
+        self.gradients.spare_copies = memory.EXCHANGE_COPIES
         return figures | {"grad_norm": norm / ranks.count}  # Like the others, it is then summed over ranks.
 
     @torch.no_grad()

@@ -79,7 +79,10 @@ class Stopwatch:
         if self.group.ranks.leader:
             log.info("bench: timing %s", name)
         with closing(steps):
-            return self._pace(steps, compiled)
+            pace = self._pace(steps, compiled)
+        if self.group.ranks.leader:
+            log.info("bench: %s, %.0f tokens a second", name, pace.tokens_per_second)
+        return pace
 
     def _pace(self, steps: Iterator[int], compiled: bool) -> Pace:
         on_gpu = self.group.device.type == "cuda"

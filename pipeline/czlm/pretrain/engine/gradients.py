@@ -1,6 +1,5 @@
 """A rank's gradient for one step: forward and backward over its micro-batches, compiled if that works."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,19 +11,21 @@ from czlm.pretrain.data.batches import Counts
 from czlm.pretrain.data.shapes import MicroBatch, Shapes
 from czlm.pretrain.engine import memory, probes
 from czlm.pretrain.engine.flat import Figures, FlatObjective, add
-from czlm.pretrain.engine.hardware import UNCOMPILED
 from czlm.pretrain.objectives.terms import Dials
 
 # ModernBERT's attention sets a global and restores it, which would break the graph in a recomputed layer.
 DYNAMO = {"skip_fwd_side_effects_in_bwd_under_checkpoint": True}
 
 Forward = Callable[..., Figures]
-log = logging.getLogger(__name__)
 
 
 class Gradients:
     def __init__(self, module: FlatObjective) -> None:
         self.module = module
+        self.obstacle: str | None = None
+        """Why this rank has stopped compiling."""
+        self.spare_copies = memory.MOMENT_COPIES + memory.EXCHANGE_COPIES
+        """Of the weights, that the next update will allocate."""
         self._compiled: Forward | None = None
         self._sound_for: list[torch.Size] = []
 
@@ -33,11 +34,14 @@ class Gradients:
     ) -> tuple[Figures, list[Tensor]]:
         """The figures, and `scale` times the gradient of their loss, laid out like the flat parameters."""
         if self.module.hardware.compiled and (obstacle := self._compile(micro_batches[0], counts, dials)):
-            log.warning(UNCOMPILED, obstacle)
-            self.release()
-            self.module.hardware = replace(self.module.hardware, compiled=False)
+            self.obstacle = obstacle
+            self.stop_compiling()
         forward = self._compiled if self._compiled and self.module.hardware.compiled else self.module
         return self._accumulate(forward, micro_batches, counts, dials, scale)
+
+    def stop_compiling(self) -> None:
+        self.release()
+        self.module.hardware = replace(self.module.hardware, compiled=False)
 
     def release(self) -> None:
         """Free the compiled graph. A CUDA graph holds the memory of a whole forward pass."""
@@ -81,7 +85,7 @@ class Gradients:
     ) -> tuple[Figures, list[Tensor]]:
         flats = list(self.module.flat)
         # Held until the passes are over, so that memory runs out here and not in the update.
-        _for_update = flats[0].new_empty(memory.STATE_COPIES * sum(map(len, flats)))
+        _for_update = flats[0].new_empty(self.spare_copies * sum(map(len, flats)))
         totals: Figures = {}
         sums: list[Tensor] = []
         for micro in micro_batches:

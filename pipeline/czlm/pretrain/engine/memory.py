@@ -18,8 +18,10 @@ CPU_TOKENS = 2048
 """Larger micro-batches are no faster on a CPU. A fixed size also keeps resumed runs bit-exact."""
 HEADROOM = 1.5
 """For workspaces and fragments, and for held-out batches, which cannot use the CUDA graphs' memory."""
-STATE_COPIES = 5
-"""Of the weights, that an update allocates: two moments, and the gradient on its way to the other ranks."""
+# In copies of the weights:
+GRADIENT_COPIES = 2  # That of a micro-batch, and the sum.
+MOMENT_COPIES = 2  # Allocated by the first update.
+EXCHANGE_COPIES = 3  # The gradient on its way to the other ranks, during each update.
 
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ def rows_that_fit(module: FlatObjective, forward: Callable[[int], object], logit
     The backward pass opens with two fp32 gradients of a row's `logits`, which can outweigh all that is kept.
     """
     one, two = (kept_bytes(module, partial(forward, rows)) for rows in (1, 2))
-    state = (1 + STATE_COPIES) * sum(flat.nbytes for flat in module.flat)
+    state = (GRADIENT_COPIES + MOMENT_COPIES + EXCHANGE_COPIES) * sum(flat.nbytes for flat in module.flat)
     return max(int((0.9 * free - state - one) / ((two - one + 2 * 4 * logits) * HEADROOM)), 1)
 
 
