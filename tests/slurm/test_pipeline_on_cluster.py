@@ -62,6 +62,7 @@ def test_the_demo_finishes_every_stage_with_deepspeed_on_both_nodes(demo):
     summary = json.loads((demo / "pretrain/summary.json").read_text())
     assert (summary["engine"], summary["ranks"]) == ("DeepSpeed ZeRO-1", 2)
     assert slurm_field(jobs(demo)["pretrain"].id, "NodeList") == "n[1-2]"
+    assert summary["fast_paths"] == ["gradients exchanged in bf16"]
     assert jobs(demo)["eval-finetune"].tasks == {"done": 2}
     assert not any(job.requeues for job in jobs(demo).values())
     assert (demo / "release/model/model.safetensors").exists() and (demo / "report.html").exists()
