@@ -40,3 +40,16 @@ def requested() -> bool:
 def _note(number: int, frame: object) -> None:
     global _requested
     _requested = True
+
+
+@contextmanager
+def blocked_for_children() -> Iterator[None]:
+    """A process started in this block inherits the mask, so these signals wait until it listens, if ever."""
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Starting it later would undo the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

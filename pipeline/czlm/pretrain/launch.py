@@ -7,7 +7,6 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
@@ -32,14 +31,11 @@ def launch(work: Callable[[Ranks], Any], count: int) -> Any:
         context.Process(target=_be_rank, args=(work, Ranks(rank, count, rank), environment, logs, sender))
         for rank, (_, sender) in enumerate(pipes)
     ]
-    resource_tracker.ensure_running()  # Starting it later would undo the mask.
-    # Children inherit the mask, so that a signal waits until they can take it.
-    signal.pthread_sigmask(signal.SIG_BLOCK, stop.SIGNALS)
     try:
-        for child, (_, sender) in zip(children, pipes, strict=True):
-            child.start()
-            sender.close()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, stop.SIGNALS)
+        with stop.blocked_for_children():
+            for child, (_, sender) in zip(children, pipes, strict=True):
+                child.start()
+                sender.close()
         return _collect([receiver for receiver, _ in pipes], children[0].pid or 0)
     finally:
         for child in filter(lambda child: child.pid, children):

@@ -84,13 +84,11 @@ def _under_deepspeed(watch: Stopwatch, trainer: Trainer) -> Pace:
 
 
 def _stock_paces(watch: Stopwatch, job: Job, micro_tokens: int) -> dict[str, Pace]:
-    kinds = {"stock, compiled": True} if job.plan.settings.compile is not False else {}
-    paces = {
-        name: _stock_pace(watch, name, job, micro_tokens, compiled)
-        for name, compiled in (
-            kinds | {"stock": False}
-        ).items()  # Compiling first, before any wait for a turn.
-    }
+    paces = {}
+    # The compiled one first, so that it compiles before any wait for a turn.
+    for compiled in (False,) if job.plan.settings.compile is False else (True, False):
+        name = "stock, compiled" if compiled else "stock"
+        paces[name] = _stock_pace(watch, name, job, micro_tokens, compiled)
     return dict(sorted(paces.items()))
 
 

@@ -5,11 +5,9 @@ room in /dev/shm, and its workers die on the SIGTERM that asks training to save.
 """
 
 import multiprocessing
-import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -42,14 +40,9 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         (self._messages, messages), (self._arrays, arrays) = context.Pipe(), socket.socketpair()
         self._process = context.Process(target=_serve, args=(sampler, messages, arrays), daemon=True)
-        resource_tracker.ensure_running()  # Starting it later would undo the mask.
-        # The process keeps this mask: a request to stop reaches it too, but training still needs its batches.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, stop.SIGNALS)
-        with messages, arrays:
-            try:
-                self._process.start()
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        # It never listens: a request to stop reaches it too, but training still needs its batches.
+        with messages, arrays, stop.blocked_for_children():
+            self._process.start()
 
     def fetch(self, step: int, allocate: Callable[[int], Any]) -> Parcel:
         """That step's batch, in a buffer from `allocate(bytes)` that NumPy can view."""
