@@ -146,9 +146,18 @@ class Row:
             yield f"{len(runs) - len(sound)} of {len(runs)} runs collapsed to one answer{rest}"
         if diverged := sum(run.diverged for run in self.runs):
             yield f"{diverged} of {len(runs)} runs diverged; try lower `rates`"
+        yield from self._edge_of_grid()
         if (first := self.runs[0]).truncated:
             total = len(self.task.examples)
             yield f"{first.truncated:,} of {total:,} examples were cut to {first.max_length} tokens"
+
+    def _edge_of_grid(self) -> Iterator[str]:
+        if not self.units[0].system.is_trained:
+            return
+        grid = sorted({self.evaluation.training(unit).rate for unit in self.units})
+        for rate, edge, beyond in (grid[0], "lowest", "lower"), (grid[-1], "highest", "higher"):
+            if len(grid) > 1 and all(run.rate == rate for run in self.runs):
+                yield f"the best learning rate, {rate:g}, is the {edge} tried; add a {beyond} one to `rates`"
 
     def _training(self) -> str:
         unit = self.units[0]
