@@ -3,9 +3,9 @@ tokenizer: {vocab_size: 4096}
 model: {architecture: modernbert, size: tiny}
 pretrain:
   flops: 1.5e13
-  seq_len: 64
+  seq_len: 128
   batch_tokens: 2048
-  phases: [{start: 0.9, seq_len: 128}]
+  decay_share: 0.5
   log_every: 50
   heldout_every: 500
   heldout_tokens: 65536

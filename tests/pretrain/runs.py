@@ -17,7 +17,7 @@ from czlm.workflow import runner
 
 MODERN_RTD = "model.architecture=modernbert pretrain.objective=rtd"
 VARIANTS = {
-    "bert": "model.architecture=bert",
+    "bert": "model.architecture=bert pretrain.optimizer=adamw",
     "bert-nsp": "model.architecture=bert pretrain.pair_task=nsp pretrain.masking=token",
     "albert-sop": "model.architecture=albert pretrain.pair_task=sop pretrain.masking=span",
     "modernbert": "model.architecture=modernbert",
@@ -28,6 +28,7 @@ VARIANTS = {
     "electra-gumbel": "pretrain.generator.training=gumbel pretrain.generator.warmup_steps=2",
     "modernbert-rtd": MODERN_RTD,
     "modernbert-disentangled": f"{MODERN_RTD} pretrain.generator.embeddings=disentangled",
+    "llama": "model.architecture=llama",
 }
 PHASES = "'pretrain.phases=[{start: 4, seq_len: 64, batch_tokens: 192, mask_rate: 0.1}]'"
 

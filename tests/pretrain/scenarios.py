@@ -20,9 +20,12 @@ ENGINES = {
     "DeepSpeed ZeRO-1": "pretrain.engine=deepspeed",
     "DeepSpeed ZeRO-2": "pretrain.engine=deepspeed pretrain.zero_stage=2",
 }
-CALM_ADAM = "pretrain.epsilon=1e-3"
+CALM_ADAM = "pretrain.epsilon=1e-3", "pretrain.learning_rate=1e-3"
 """Adam magnifies the rounding in a tiny gradient by the learning rate over epsilon: by default 1,000 times,
 and differently on each processor. This makes it 1, and lets the weights show a gradient's scale."""
+
+RANDOM_HEAD = "model.initialisation=stock"
+"""A discriminator's head that starts at zero would give the layers below it no gradient in the first step."""
 
 
 class Scenarios:
@@ -30,7 +33,13 @@ class Scenarios:
         self.folder, self.tokens = folder, tokens
 
     def run(self, name, overrides=""):
-        settings = [f"tokens.from={self.tokens}", *SMALL.split(), CALM_ADAM, *shlex.split(overrides)]
+        settings = [
+            f"tokens.from={self.tokens}",
+            *SMALL.split(),
+            *CALM_ADAM,
+            RANDOM_HEAD,
+            *shlex.split(overrides),
+        ]
         return Run(self.folder / name, recipe.load("demo", settings))
 
     def train(self, name, overrides="", *, group=None, stop_after=None):
@@ -48,7 +57,7 @@ def lines(folder):
 
 
 def applied_gradients(folder):
-    """After one step Adam's first moment is a tenth of the gradient. Unlike the update, it has a scale."""
+    """After one step the first moment, Muon's as Adam's, is a tenth of the gradient. Unlike the update, it has a scale."""
     return {
         name.removeprefix("exp_avg."): 10 * value
         for name, value in saved(folder).items()

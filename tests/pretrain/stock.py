@@ -5,6 +5,7 @@ import copy
 import torch
 import torch.nn.functional as F
 
+from czlm.training.model.stock import family_of
 from tests.pretrain.shards import chunks_of
 
 
@@ -35,9 +36,7 @@ def fast(trainer, step=1):
 
 
 def inputs(model, ids, batch, row, chunk):
-    types = (
-        {} if model.config.model_type == "modernbert" else {"token_type_ids": batch.types[None, row, chunk]}
-    )
+    types = {"token_type_ids": batch.types[None, row, chunk]} if family_of(model).token_types else {}
     return {"input_ids": ids[None, row, chunk]} | types
 
 
@@ -54,6 +53,17 @@ def masked_word_loss(model, batch):
         ]:
             pairs += F.cross_entropy(output[1][0], label) / (batch.pair_labels >= 0).sum()
     return words / batch.masked.sum() + pairs
+
+
+def next_token_loss(model, batch):
+    """Stock shifts the labels itself. A [SEP] that does not end its document is none."""
+    loss = 0
+    for row, chunk in chunks_of(batch):
+        ids = batch.ids[None, row, chunk]
+        labels = ids.clone()
+        labels[0, -1] = labels[0, -1] if batch.masked[row, chunk.stop - 2] else -100
+        loss += model(input_ids=ids, labels=labels, num_items_in_batch=batch.masked.sum()).loss
+    return loss
 
 
 def detection_loss(discriminator, batch, samples):
@@ -75,6 +85,8 @@ def stock_result(trainer, batch, samples=None):
             generator.base_model.embeddings = models["model"].base_model.embeddings
             generator.get_output_embeddings().weight = models["model"].get_input_embeddings().weight
         loss = masked_word_loss(generator, batch) + 50 * detection_loss(models["model"], batch, samples)
+    elif trainer.plan.settings.objective == "causal":
+        loss = next_token_loss(models["model"], batch)
     else:
         loss = masked_word_loss(models["model"], batch)
     loss.backward()

@@ -16,10 +16,10 @@ from tests.pretrain.runs import VARIANTS, trainer_of
 
 
 @pytest.mark.parametrize(
-    "variant", ["bert", "bert-nsp", "albert-sop", "modernbert", "electra", "modernbert-rtd"]
+    "variant", ["bert", "bert-nsp", "albert-sop", "modernbert", "electra", "modernbert-rtd", "llama"]
 )
 def test_the_baseline_computes_czlm_s_loss_on_rows_of_one_piece(new_run, monkeypatch, variant):
-    run = new_run(VARIANTS[variant])
+    run = new_run(f"{VARIANTS[variant]} model.initialisation=stock")
     trainer = trainer_of(run)
     steps = map(trainer.loader.step, range(1, 9))
     own = next(s for s in steps if (s.micro_batches[0].batch.positions[:, -1] == 31).all())
@@ -27,7 +27,9 @@ def test_the_baseline_computes_czlm_s_loss_on_rows_of_one_piece(new_run, monkeyp
     # The baseline scores a pair in every row, and czlm only where there is a label.
     pair_labels = micro.batch.pair_labels[:, :1]
     pair_labels.copy_(torch.arange(len(pair_labels))[:, None] % 2)
-    counts = own.counts | {"pairs": pair_labels.numel()}
+    if variant == "llama":  # The baseline also predicts the [SEP] where a row has cut its document.
+        micro.batch.masked[:, -2] = True
+    counts = own.counts | {"pairs": pair_labels.numel(), "masked": int(micro.batch.masked.sum())}
     monkeypatch.setattr(replaced, "sample", lambda scores, noise: torch.full([len(scores)], 77))
     monkeypatch.setattr(torch, "multinomial", lambda scores, count: torch.full([len(scores), 1], 77))
     ours = trainer.module(micro, trainer.scalars(1, counts))["loss"]

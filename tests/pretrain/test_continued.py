@@ -7,12 +7,13 @@ import transformers
 from czlm import recipe
 from czlm.errors import InputError
 from czlm.training.model import transfer
+from czlm.training.records import read_metrics
 from czlm.workflow.wiring import Run
 from tests.conftest import SMALL
 from tests.pretrain.runs import VARIANTS, train, trainer_of
 
 
-@pytest.mark.parametrize("variant", ["bert-nsp", "albert-sop", "electra", "modernbert"])
+@pytest.mark.parametrize("variant", ["bert-nsp", "albert-sop", "electra", "modernbert", "llama"])
 def test_a_continued_run_starts_from_the_given_weights(new_run, variant):
     first = train(new_run(VARIANTS[variant], "first")).folder / "pretrain"
     generator = f"pretrain.generator.init_from={first}/generator" if variant == "electra" else ""
@@ -62,6 +63,22 @@ def test_a_table_padded_beyond_the_vocabulary_is_cut_to_it(new_run, variant, obj
 def test_a_recipe_without_a_tokenizer_takes_the_checkpoint_s(demo_run, tmp_path):
     (tmp_path / "recipe.yaml").write_text(f"model: {{init_from: {demo_run}/release/model}}")
     assert recipe.load(tmp_path / "recipe.yaml").tokenizer.existing == f"{demo_run}/release/model"
+
+
+@pytest.mark.parametrize("way", ["a new run", "a further phase"])
+def test_a_finished_modernbert_goes_on_at_a_greater_length(new_run, way):
+    first = train(new_run(VARIANTS["modernbert"])).folder / "pretrain"
+    if way == "a new run":
+        run = new_run(
+            f"model.init_from={first}/model pretrain.seq_len=640 pretrain.batch_tokens=640", "longer"
+        )
+    else:
+        phase = "'pretrain.phases=[{start: 8, seq_len: 640, batch_tokens: 640}]'"
+        run = new_run(f"{VARIANTS['modernbert']} pretrain.steps=12 {phase}")
+    folder = train(run).folder / "pretrain"
+    assert any("resumed_from" in line for line in read_metrics(folder)) == (way == "a further phase")
+    assert transformers.AutoTokenizer.from_pretrained(folder / "model").model_max_length == 640
+    assert transformers.AutoConfig.from_pretrained(folder / "model").max_position_embeddings == 640
 
 
 def test_rows_longer_than_the_checkpoint_s_positions_are_refused(new_run, demo_run):

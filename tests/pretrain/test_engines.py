@@ -130,13 +130,13 @@ def test_the_comparison_catches_one_gradient_that_is_a_percent_off(runs):
     honest = Engine.step
 
     def step(engine, gradients, rate):
-        engine.module.split(gradients)["model.model.layers.1.mlp.Wo.weight"].mul_(1.01)
+        engine.module.split(gradients)["model.bert.encoder.layer.1.output.dense.weight"].mul_(1.01)
         return honest(engine, gradients, rate)
 
     with mock.patch.object(Engine, "step", step):
-        skewed = runs.train("skewed", f"{VARIANTS['modernbert-rtd']} {PHASES}")
+        skewed = runs.train("skewed", f"{VARIANTS['bert']} {PHASES}")
     with pytest.raises(AssertionError, match="Tensor-likes are not close"):
-        assert_same_training(skewed, runs.folder / "modernbert-rtd")
+        assert_same_training(skewed, runs.folder / "bert")
 
 
 @pytest.mark.parametrize(("name", "starts"), [("one, two, one", [2, 5]), ("two, one", [3])])

@@ -32,7 +32,9 @@ def test_a_budget_buys_the_most_steps_that_it_can(new_run):
     assert len({plan.steps for plan in plans}) > 4
 
 
-@pytest.mark.parametrize("variant", ["bert", "albert-sop", "electra", "electra-gumbel", "modernbert-rtd"])
+@pytest.mark.parametrize(
+    "variant", ["bert", "albert-sop", "electra", "electra-gumbel", "modernbert-rtd", "llama"]
+)
 def test_flops_are_those_that_torch_counts(new_run, variant):
     trainer = trainer_of(new_run(f"{VARIANTS[variant]} pretrain.seq_len=128 pretrain.batch_tokens=256"))
     own = trainer.loader.step(1)
@@ -51,6 +53,10 @@ def test_many_passes_over_a_small_corpus_are_warned_of(new_run):
     ("overrides", "message"),
     [
         ("model.architecture=bert pretrain.objective=rtd", "bert has no detection head"),
+        ("model.architecture=bert pretrain.objective=causal", "Only llama or gpt2"),
+        ("model.architecture=llama pretrain.objective=mlm", "llama cannot be trained with mlm"),
+        ("model.architecture=llama pretrain.two_segments=0.5", "end of a text"),
+        ("model.architecture=llama embed.steps=5", "needs an encoder"),
         ("pretrain.pair_task=nsp", "electra has no head for pairs"),
         ("model.architecture=bert pretrain.pair_task=sop pretrain.two_segments=0", "two segments"),
         ("model.architecture=bert pretrain.generator.training=gumbel", "no effect without a generator"),

@@ -32,6 +32,16 @@ def test_masked_word_loss_and_gradients_are_the_stock_model_s(new_run, architect
     assert_same_gradients(gradients, expected)
 
 
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_next_token_loss_and_gradients_are_the_stock_model_s(new_run, architecture):
+    trainer = stirred(trainer_of(new_run(f"model.architecture={architecture} {LONG_ROWS}")))
+    batch, metrics, gradients = fast(trainer)
+    assert len(list(chunks_of(batch))) > len(batch.ids)
+    loss, expected = stock_result(trainer, batch)
+    torch.testing.assert_close(metrics["loss"], loss)
+    assert_same_gradients(gradients, expected)
+
+
 @pytest.mark.parametrize(
     "overrides",
     ["", MODERN_RTD, *(f"pretrain.generator.embeddings={kind}" for kind in ("separate", "disentangled"))],
@@ -54,13 +64,13 @@ def reference_varlen(query, key, value, edges, _edges, longest, _longest, *, sca
     token = torch.arange(len(query))
     chunk = torch.searchsorted(edges, token, right=True)
     allowed = chunk[:, None] == chunk
-    if window_size != (-1, -1):
-        allowed &= (token - token[:, None] >= -window_size[0]) & (token - token[:, None] <= window_size[1])
+    for reach, distance in zip(window_size, (token[:, None] - token, token - token[:, None]), strict=True):
+        allowed &= (distance <= reach) | (reach == -1)
     heads_first = (part.transpose(0, 1) for part in (query, key, value))
     return F.scaled_dot_product_attention(*heads_first, allowed, scale=scale).transpose(0, 1).contiguous()
 
 
-@pytest.mark.parametrize("variant", ["electra", "albert-sop", "modernbert"])
+@pytest.mark.parametrize("variant", ["electra", "albert-sop", "modernbert", "llama"])
 def test_the_variable_length_kernel_is_asked_for_the_same_attention(new_run, monkeypatch, variant):
     trainer = stirred(trainer_of(new_run(f"{VARIANTS[variant]} {LONG_ROWS}")))
     _, expected, expected_gradients = fast(trainer)
@@ -75,7 +85,7 @@ def test_the_variable_length_kernel_is_asked_for_the_same_attention(new_run, mon
     torch.testing.assert_close(gradients, expected_gradients, rtol=1e-3, atol=2e-5)
 
 
-@pytest.mark.parametrize("variant", ["electra", "modernbert", "albert-sop"])
+@pytest.mark.parametrize("variant", ["electra", "modernbert", "albert-sop", "llama"])
 def test_activation_checkpointing_changes_no_gradient_and_fits_more_rows(new_run, variant):
     plain, lean = (
         stirred(trainer_of(new_run(f"{VARIANTS[variant]} pretrain.activation_checkpointing={on}")))

@@ -12,6 +12,7 @@ from filelock import FileLock
 RELEASES = [
     "2b2d208",
     "bf7ea37",
+    "bac4fc8",
 ]
 ROOT = Path(__file__).parents[2]
 PACKAGES = "pipeline", "core", "tokenizer", "eval", "slurm"

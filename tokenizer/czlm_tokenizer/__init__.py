@@ -4,7 +4,7 @@ from czlm_core.errors import InputError
 from czlm_tokenizer.building import build
 from czlm_tokenizer.export import PROBES, check_round_trip, probe_ids, save
 from czlm_tokenizer.fit import measure
-from czlm_tokenizer.folder import FILES, SpecialTokens, load, special_tokens
+from czlm_tokenizer.folder import FILES, SpecialTokens, byte_lengths, load, special_tokens
 from czlm_tokenizer.report import Fit, TokenizerReport
 from czlm_tokenizer.settings import TokenizerSettings
 
@@ -17,6 +17,7 @@ __all__ = [
     "TokenizerReport",
     "TokenizerSettings",
     "build",
+    "byte_lengths",
     "check_round_trip",
     "load",
     "measure",

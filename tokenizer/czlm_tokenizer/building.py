@@ -21,17 +21,19 @@ def build(
     out: Path,
     *,
     keep_template: bool = False,
+    causal: bool = False,
 ) -> TokenizerReport:
     """Train a tokenizer on (source, text) pairs, or take an existing one, and write it to `out`.
 
     An existing tokenizer reads `texts` only to be trimmed. `heldout` has each source's texts for the report.
     With `keep_template`, an existing tokenizer goes on joining a pair of texts as its own model expects.
+    With `causal`, it needs no special token but the end of a text.
     """
     # A wrong name should show before the training, not after it.
     others = [(existing.label(name), existing.open_any(name)) for name in settings.compare]
     sample = trimmed = None
     if settings.existing:
-        tokenizer, special = existing.take_over(settings.existing)
+        tokenizer, special = existing.take_over(settings.existing, causal=causal)
         name = existing.label(settings.existing)
         if settings.trim:
             others.insert(0, (f"{name} before trimming", tokenizer))

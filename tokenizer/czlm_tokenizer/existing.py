@@ -47,10 +47,13 @@ def open_any(name: str) -> Tokenizer:
     return _backend(_auto(name))
 
 
-def take_over(name: str) -> tuple[Tokenizer, SpecialTokens]:
-    """An encoder's tokenizer with its ids unchanged, made to read decomposed letters as composed."""
+def take_over(name: str, *, causal: bool = False) -> tuple[Tokenizer, SpecialTokens]:
+    """A model's tokenizer with its ids unchanged, made to read decomposed letters as composed."""
     auto = _auto(name)
     special = {field.name: getattr(auto, f"{field.name}_token") for field in fields(SpecialTokens)}
+    if causal:  # Its tokenizer may have no special token but the end of a text.
+        own = {"cls": auto.bos_token, "sep": auto.eos_token}
+        special = {role: own.get(role) or token or auto.eos_token for role, token in special.items()}
     if missing := [role for role, token in special.items() if token is None]:
         raise InputError(
             f"The tokenizer {name} has no {', '.join(missing)} token. "

@@ -5,6 +5,8 @@ import sys
 import unicodedata
 from pathlib import Path
 
+from tokenizers import processors
+
 from czlm_core.errors import InputError
 from czlm_tokenizer.folder import CONFIG_FILE, PORTABLE_CLASS, TOKENIZER_FILE, load, read_config, write_config
 
@@ -33,12 +35,29 @@ PROBES = (
 """Texts on which a wrong casing, accent, normalisation or spacing setting changes the ids."""
 
 
-def save(tokenizer_folder: Path, out: Path, *, max_length: int, token_types: bool) -> None:
-    """The copy truncates to `max_length`, and returns `token_type_ids` only if `token_types`."""
-    write_config(read_config(tokenizer_folder) | {"model_max_length": max_length}, out, token_types)
-    shutil.copyfile(tokenizer_folder / TOKENIZER_FILE, out / TOKENIZER_FILE)
+def save(
+    tokenizer_folder: Path, out: Path, *, max_length: int, token_types: bool, causal: bool = False
+) -> None:
+    """The copy truncates to `max_length`, and returns `token_type_ids` only if `token_types`.
+
+    With `causal` it opens a text and does not close it, so that a prompt can be continued.
+    """
+    config = read_config(tokenizer_folder) | {"model_max_length": max_length}
+    if causal:
+        opening = config["cls_token"]
+        write_config(config | {"bos_token": opening, "eos_token": config["sep_token"]}, out, token_types)
+        tokenizer = load(tokenizer_folder)
+        tokenizer.post_processor = processors.TemplateProcessing(
+            single=[opening, "$A"],
+            pair=[opening, "$A", "$B"],
+            special_tokens=[(opening, tokenizer.token_to_id(opening))],
+        )
+        tokenizer.save(str(out / TOKENIZER_FILE))
+    else:
+        write_config(config, out, token_types)
+        shutil.copyfile(tokenizer_folder / TOKENIZER_FILE, out / TOKENIZER_FILE)
     # AutoTokenizer also reads the files beside these two, such as the model's config.json.
-    check_round_trip(out, tokenizer_folder)
+    check_round_trip(out, tokenizer_folder, causal=causal)
 
 
 def probe_ids(folder: Path) -> list[list[int]]:
@@ -47,8 +66,8 @@ def probe_ids(folder: Path) -> list[list[int]]:
     return [tokenizer.encode(probe).ids for probe in PROBES]
 
 
-def check_round_trip(folder: Path, reference: Path) -> None:
-    """Refuse a model's folder unless AutoTokenizer gives the ids of `reference`."""
+def check_round_trip(folder: Path, reference: Path, *, causal: bool = False) -> None:
+    """Refuse a model's folder unless AutoTokenizer gives the ids of `reference` (`causal`: less one)."""
     from transformers import AutoTokenizer
 
     remedy = f"Copy the tokenizer from {reference} again, with czlm_tokenizer.save."
@@ -66,6 +85,6 @@ def check_round_trip(folder: Path, reference: Path) -> None:
         reloaded = AutoTokenizer.from_pretrained(folder)(list(PROBES), verbose=False)["input_ids"]
     except Exception as error:  # A damaged file surfaces as anything from KeyError to a bare Exception.
         raise InputError(f"AutoTokenizer cannot load {folder} ({error}). {remedy}") from error
-    for probe, found, expected in zip(PROBES, reloaded, probe_ids(reference), strict=True):
-        if found != expected:
+    for probe, found, whole in zip(PROBES, reloaded, probe_ids(reference), strict=True):
+        if found != (expected := whole[:-1] if causal else whole):
             raise InputError(f"{folder} encodes {probe!r} as {found}, but training saw {expected}. {remedy}")

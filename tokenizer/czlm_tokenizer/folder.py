@@ -5,6 +5,7 @@ or one that rebuilds the tokenizer from its flags and so loses NFC and may strip
 """
 
 import json
+import re
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,26 @@ def special_tokens(folder: Path) -> SpecialTokens:
     return SpecialTokens(**{field.name: config[f"{field.name}_token"] for field in fields(SpecialTokens)})
 
 
+def byte_lengths(folder: Path) -> list[int]:
+    """By id, the bytes of text that each entry stands for, with the space before a word."""
+    tokenizer = load(folder)
+    special = {id_ for id_, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+    inside_word = getattr(tokenizer.model, "continuing_subword_prefix", None)
+    byte_level = "ByteLevel" in repr(tokenizer.pre_tokenizer)
+
+    def length(entry: str) -> int:
+        if byte_level:
+            return len(entry)
+        if inside_word:
+            return len(entry.removeprefix(inside_word).encode()) + (not entry.startswith(inside_word))
+        return len(re.sub(r"▁|^<0x..>$", " ", entry).encode())
+
+    return [
+        0 if id_ in special else length(tokenizer.id_to_token(id_))
+        for id_ in range(tokenizer.get_vocab_size())
+    ]
+
+
 def read_config(folder: Path) -> dict[str, Any]:
     path = folder / CONFIG_FILE
     try:
@@ -53,8 +74,8 @@ def read_config(folder: Path) -> dict[str, Any]:
 def write(tokenizer: Tokenizer, special: SpecialTokens, out: Path, name: str, *, keep_template: bool) -> None:
     """Store a tokenizer. Its own template is kept only if it wraps a single text as pretraining does."""
     _check_ids(tokenizer, name)
-    # In training the mask stands for a word together with the space before it.
-    tokenizer.add_special_tokens([AddedToken(special.mask, lstrip=True, normalized=False, special=True)])
+    if special.mask != special.sep:  # In training it stands for a word together with the space before it.
+        tokenizer.add_special_tokens([AddedToken(special.mask, lstrip=True, normalized=False, special=True)])
     if not (keep_template and tokenizer.encode("").tokens == [special.cls, special.sep]):
         tokenizer.post_processor = _bert_template(tokenizer, special)
     config = {"tokenizer_class": PORTABLE_CLASS, "clean_up_tokenization_spaces": False}

@@ -31,7 +31,7 @@ from czlm_core.settings import Settings
 from czlm_eval import EvalSettings, TaskSettings
 
 STORED = "recipe.yaml"
-FORMAT = 3
+FORMAT = 4
 """Of a stored recipe; before 3 it lacks `written`. A recipe that a person wrote has no `format`."""
 BUDGETS = "pretrain.steps", "pretrain.tokens", "pretrain.flops"
 ASK_FOR_A_TOKENIZER = (
@@ -51,7 +51,7 @@ class Recipe(Settings):
     tokens: TokensSettings = Field(default_factory=TokensSettings)
     """The corpus as token ids."""
     model: ModelSettings = Field(default_factory=ModelSettings)
-    """The encoder."""
+    """The model's family, size and first weights."""
     pretrain: PretrainSettings = Field(default_factory=PretrainSettings)
     """How it is pretrained."""
     embed: EmbedSettings | None = None
@@ -183,6 +183,8 @@ def _with_defaults_of(stored: Recipe, recipe: Recipe, written: Tree) -> Tree:
     except InputError:
         today = stored  # Today's defaults do not fit what was written then.
     tree: Tree = keep(recipe.as_tree(), stored.as_tree(), today.as_tree(), written, stored._written.keys)
+    if tree["model"] != stored.as_tree()["model"]:  # The rate that was kept suited another model.
+        tree["pretrain"] = tree["pretrain"] | {"learning_rate": recipe.pretrain.learning_rate}
     return tree
 
 

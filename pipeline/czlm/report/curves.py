@@ -23,10 +23,13 @@ INK, RULE = "#5b6673", "#e4e8ec"
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "czlm", "font.size": 9}
 TITLES = {
     "mlm_loss": "MLM loss",
+    "causal_loss": "Next-token loss",
+    "bits_per_byte": "Bits per byte",
     "rtd_loss": "Detection loss",
     "rtd_auc": "Discriminator AUC",
     "tokens_per_second": "Tokens a second",
     "mlm_accuracy": "MLM accuracy",
+    "causal_accuracy": "Next-token accuracy",
     "pair_loss": "Sentence-pair loss",
     "replacement_rate": "Masked tokens replaced",
     "grad_norm": "Gradient norm",
@@ -82,7 +85,7 @@ def score_charts(runs: Sequence[RunRecords]) -> list[Chart]:
 def _titles(stage: str, runs: Sequence[RunRecords]) -> dict[str, str]:
     """Every loss and accuracy has a chart. The total loss has one only where it has no parts."""
     logged = [key for run in runs for key in run.histories.get(stage, History()).latest]
-    keys = {key.removeprefix("heldout_") for key in logged} - {"unigram_loss"}
+    keys = {key.removeprefix("heldout_") for key in logged} - {"unigram_loss", "bytes_per_token"}
     if any(key.endswith("_loss") for key in keys):
         keys.discard("loss")
     others = sorted(key for key in keys - set(TITLES) if key.endswith(("loss", "accuracy")))
@@ -102,7 +105,7 @@ def _draw(stage: str, key: str, runs: Sequence[RunRecords], axis: str) -> str:
         axes.plot(
             *heldout, "o-", color=run.colour, linewidth=1.6, markersize=3 if len(heldout[0]) < 40 else 0
         )
-        if key == "mlm_loss" and run.unigram_loss:
+        if key in ("mlm_loss", "causal_loss") and run.unigram_loss:
             axes.axhline(run.unigram_loss, color=run.colour, linewidth=0.8, linestyle=(0, (5, 4)))
         for line in history.restarts:
             place = line["resumed_from"] if axis == "step" else line["tokens"]

@@ -1,6 +1,6 @@
 """All that differs between model families. No other file asks for a family's name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Size = Literal["tiny", "small", "base", "large"]
@@ -14,6 +14,7 @@ class Preset(NamedTuple):
     feed_forward: int
     embedding_width: int
     learning_rate: float
+    """As published for AdamW. The rates for a model that is already trained follow from it."""
     mask_rate: float = 0.15
 
 
@@ -23,14 +24,20 @@ class Architecture:
     classes: str
     """How the names of its transformers classes begin."""
     presets: dict[Size, Preset]
-    objective: Literal["mlm", "rtd"] = "mlm"
+    objective: Literal["mlm", "rtd", "causal"] = "mlm"
     betas: tuple[float, float] = (0.9, 0.999)
+    config_names: dict[str, str] = field(default_factory=dict)
+    """Its config's names for the dimensions, where they are not BERT's."""
 
     layers: str | None = "encoder.layer"
     """The base model's list of layers; None if one layer is used again and again."""
     layer_class: str = "Layer"
     bert_attention: bool = True
     """Its layers have BERT's self-attention, which training replaces with a fused one."""
+    query_and_key: Modules = ("attention.self.query", "attention.self.key")
+    """Inside a layer. One module alone gives the queries, the keys and the values."""
+    pre_norm: bool = False
+    special_first_layer: bool = False
     feed_forward_matrices: int = 2
     local_window: int | None = None
     """Two layers in three attend only this far."""
@@ -40,15 +47,21 @@ class Architecture:
     """Its first position is the padding token's id plus one."""
     token_types: bool = True
     projects_embeddings: Literal["never", "if narrower", "always"] = "never"
+    projection: str = "embeddings_project"
     special_ids: tuple[str, ...] = ("pad",)
     """The special tokens whose ids its config holds."""
 
-    mlm_head: Modules
+    lm_class: str = "ForMaskedLM"
+    lm_head: Modules
     pair_head: Modules = ()
     pair_label: str = ""
     """The stock class's argument for the pair task's labels."""
     detection_head: Modules = ()
     detection_class: Literal["ForPreTraining", "ForTokenClassification"] = "ForPreTraining"
+
+    @property
+    def causal(self) -> bool:
+        return self.objective == "causal"
 
     @property
     def narrow_generator(self) -> bool:
@@ -57,7 +70,7 @@ class Architecture:
 
 
 BERT_SIZES: dict[Size, Preset] = {
-    "tiny": Preset(2, 128, 512, 128, 1e-3),
+    "tiny": Preset(2, 128, 512, 128, 1e-3, mask_rate=0.3),
     "small": Preset(6, 384, 1536, 384, 3e-4),
     "base": Preset(12, 768, 3072, 768, 1e-4),
     "large": Preset(24, 1024, 4096, 1024, 1e-4),
@@ -70,7 +83,31 @@ ROBERTA = Architecture(
     positions_after_padding=True,
     token_types=False,
     special_ids=("pad", "bos", "eos"),
-    mlm_head=("lm_head",),
+    lm_head=("lm_head",),
+)
+
+LLAMA = Architecture(
+    title="Llama",
+    classes="Llama",
+    presets={
+        "tiny": Preset(2, 128, 384, 128, 3e-3),
+        "small": Preset(6, 384, 1024, 384, 1e-3),
+        "base": Preset(12, 768, 2048, 768, 6e-4),
+        "large": Preset(24, 1024, 2816, 1024, 3e-4),
+    },
+    objective="causal",
+    betas=(0.9, 0.98),
+    layers="layers",
+    layer_class="DecoderLayer",
+    bert_attention=False,
+    query_and_key=("self_attn.q_proj", "self_attn.k_proj"),
+    pre_norm=True,
+    feed_forward_matrices=3,
+    rotary=True,
+    token_types=False,
+    special_ids=("pad", "bos", "eos"),
+    lm_class="ForCausalLM",
+    lm_head=("lm_head",),
 )
 
 ARCHITECTURES = {
@@ -78,7 +115,7 @@ ARCHITECTURES = {
         title="BERT",
         classes="Bert",
         presets=BERT_SIZES,
-        mlm_head=("cls.predictions",),
+        lm_head=("cls.predictions",),
         pair_head=("bert.pooler.dense", "bert.pooler.activation", "cls.seq_relationship"),
         pair_label="next_sentence_label",
     ),
@@ -86,14 +123,14 @@ ARCHITECTURES = {
         title="ELECTRA",
         classes="Electra",
         presets={
-            "tiny": Preset(2, 128, 512, 128, 1e-3),
+            "tiny": Preset(2, 128, 512, 128, 1e-3, mask_rate=0.3),
             "small": Preset(12, 256, 1024, 128, 5e-4),
             "base": Preset(12, 768, 3072, 768, 2e-4),
             "large": Preset(24, 1024, 4096, 1024, 2e-4, mask_rate=0.25),
         },
         objective="rtd",
         projects_embeddings="if narrower",
-        mlm_head=("generator_predictions", "generator_lm_head"),
+        lm_head=("generator_predictions", "generator_lm_head"),
         detection_head=("discriminator_predictions",),
     ),
     "albert": Architecture(
@@ -105,9 +142,11 @@ ARCHITECTURES = {
         },
         layers=None,
         bert_attention=False,
+        query_and_key=("attention.query", "attention.key"),
         projects_embeddings="always",
+        projection="encoder.embedding_hidden_mapping_in",
         special_ids=("pad", "bos", "eos"),
-        mlm_head=("predictions",),
+        lm_head=("predictions",),
         pair_head=("albert.pooler", "albert.pooler_activation", "sop_classifier"),
         pair_label="sentence_order_label",
     ),
@@ -126,14 +165,37 @@ ARCHITECTURES = {
         layers="layers",
         layer_class="EncoderLayer",
         bert_attention=False,
+        query_and_key=("attn.Wqkv",),
+        pre_norm=True,
+        special_first_layer=True,
         feed_forward_matrices=3,
         local_window=128,
         rotary=True,
         token_types=False,
         special_ids=("pad", "bos", "eos", "cls", "sep"),
-        mlm_head=("head", "decoder"),
+        lm_head=("head", "decoder"),
         detection_head=("head", "classifier"),
         detection_class="ForTokenClassification",
+    ),
+    "llama": LLAMA,
+    "gpt2": replace(
+        LLAMA,
+        title="GPT-2",
+        classes="GPT2",
+        presets=BERT_SIZES,
+        config_names={
+            "num_hidden_layers": "n_layer",
+            "hidden_size": "n_embd",
+            "num_attention_heads": "n_head",
+            "intermediate_size": "n_inner",
+            "max_position_embeddings": "n_positions",
+        },
+        layers="h",
+        layer_class="Block",
+        query_and_key=(),
+        feed_forward_matrices=2,
+        rotary=False,
+        lm_class="LMHeadModel",
     ),
 }
 """By transformers' `model_type`."""

@@ -59,7 +59,7 @@ class Monitor:
         settings = self.plan.settings
         self._unchecked[step] = metrics["loss"] + metrics["grad_norm"]
         self._tokens += round(real_tokens)
-        measure = step % settings.heldout_every == 0 or step == self.plan.steps
+        measure = self.plan.measures(step)
         if not measure and step % settings.log_every:
             return
         self.check()
@@ -99,7 +99,7 @@ class Monitor:
         line: Metrics = {}
         for name, total in zip(metrics, totals, strict=True):
             line |= self.objective.summarise(name, total)
-        return line
+        return line | self.objective.derive(line)
 
     def _warn(self, line: Metrics) -> None:
         current = dict(self.objective.warnings(line))

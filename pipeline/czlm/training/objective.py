@@ -68,6 +68,10 @@ class Objective(nn.Module):
         """What is logged for a term, once it is summed over the ranks."""
         return {name: float(f"{total.item():.7g}")}
 
+    def derive(self, metrics: Metrics) -> Metrics:
+        """Further metrics that follow from several terms."""
+        return {}
+
     def describe(self, line: Metrics) -> str:
         """The held-out metrics in words."""
         return f"held-out loss {line['heldout_loss']:.3f}"

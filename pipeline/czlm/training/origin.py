@@ -12,6 +12,7 @@ from czlm_core.models import encoder_folder, locate, sentence_files, tokenizer_f
 
 
 def read_config(name: str, key: str) -> dict[str, Any]:
+    """With BERT's names for the dimensions."""
     path = encoder_folder(locate(name, "config", key)) / "config.json"
     if not path.is_file():
         raise InputError(
@@ -26,7 +27,9 @@ def read_config(name: str, key: str) -> dict[str, Any]:
             f"{key}: {name} is of type {config.get('model_type')}. "
             f"Choose a model of type {', '.join(ARCHITECTURES)}."
         )
-    return config
+    return config | {
+        berts: config.get(own) for berts, own in ARCHITECTURES[config["model_type"]].config_names.items()
+    }
 
 
 def dimensions(config: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +41,7 @@ def dimensions(config: dict[str, Any]) -> dict[str, Any]:
         "layers": config["num_hidden_layers"],
         "width": config["hidden_size"],
         "heads": config["num_attention_heads"],
-        "feed_forward": config["intermediate_size"],
+        "feed_forward": config["intermediate_size"] or 4 * config["hidden_size"],
         "embedding_width": config.get("embedding_size", config["hidden_size"]),
     }
 

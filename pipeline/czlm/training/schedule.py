@@ -30,6 +30,14 @@ class Schedule(ABC):
     @abstractmethod
     def tokens_until(self, step: int) -> int: ...
 
+    @property
+    @abstractmethod
+    def peak_rate(self) -> float: ...
+
+    def measures(self, step: int) -> bool:
+        """Whether this step is followed by a measurement on held-out text."""
+        return step % self.settings.heldout_every == 0 or step == self.steps
+
     def progress(self, step: int, real_tokens: int) -> dict[str, float]:
         """How much has been read, for the metrics. `real_tokens` leaves out padding."""
         return {"tokens": self.tokens_until(step)}
@@ -54,7 +62,7 @@ class Schedule(ABC):
         """Zero falls just outside the run at either end, so that no step is wasted."""
         decayed = np.maximum(step - self.decay_start, 0) / (self.steps - self.decay_start + 1)
         falling = (1 + np.cos(np.pi * decayed)) / 2 if self.settings.schedule == "cosine" else 1 - decayed
-        return self.settings.learning_rate * np.minimum(step / max(self.warmup, 1), falling)
+        return self.peak_rate * np.minimum(step / max(self.warmup, 1), falling)
 
 
 def warmup_of(settings: TrainingSettings, steps: int) -> int:

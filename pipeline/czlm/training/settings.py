@@ -18,9 +18,9 @@ Length = Annotated[int, Field(ge=16, le=8192)]
 FolderOrName = Annotated[str | None, Field(json_schema_extra={"format": "path-or-name"})]
 
 
-def heads_for(width: int) -> int:
-    """Heads of 64 units, or the nearest wider ones that divide the width."""
-    return next(heads for heads in range(max(width // 64, 1), 0, -1) if width % heads == 0)
+def heads_for(width: int, units: int = 64) -> int:
+    """Heads of that many units, or the nearest wider ones that divide the width."""
+    return next(heads for heads in range(max(width // units, 1), 0, -1) if width % heads == 0)
 
 
 def _derived(rule: Callable[[Preset, dict[str, Any]], int]) -> Any:
@@ -34,13 +34,15 @@ class ModelSettings(Settings):
     architecture: ArchitectureName = "electra"
     """The transformers model family."""
     size: Size = "small"
-    """Sets the dimensions below and the learning rate."""
+    """Sets the dimensions below."""
     layers: PositiveInt = _derived(lambda preset, _: preset.layers)
     """Transformer layers. Follows `size`."""
     width: PositiveInt = _derived(lambda preset, _: preset.width)
     """Hidden size. Follows `size`."""
-    heads: PositiveInt = _derived(lambda _, known: heads_for(known["width"]))
-    """Attention heads. One for every 64 units of width."""
+    heads: PositiveInt = _derived(
+        lambda _, known: heads_for(known["width"], 32 if known["width"] <= 128 else 64)
+    )
+    """Attention heads. One for every 64 units of width, or for every 32 up to a width of 128."""
     feed_forward: PositiveInt = _derived(
         lambda preset, known: known["width"] * preset.feed_forward // preset.width
     )
@@ -53,6 +55,8 @@ class ModelSettings(Settings):
     """Width of the embeddings; ELECTRA and ALBERT allow it to differ from `width`. Follows `size`."""
     dropout: Share = 0.0
     """Dropout in pretraining. Above 0 it rules out variable-length attention."""
+    initialisation: Annotated[Literal["neighbours", "stock"], Added("stock")] = "neighbours"
+    """New weights: with attention that starts on the neighbouring tokens, or as transformers draws them."""
     init_from: Incidental[FolderOrName] = None
     """A model folder or Hub name to continue from. It sets the architecture, dimensions and tokenizer."""
     keep_layers: PositiveInt | tuple[PositiveInt, ...] | None = None
@@ -81,7 +85,7 @@ class ModelSettings(Settings):
             raise ValueError(
                 f"keep_layers must lie between 1 and {self.layers}, in rising order. Correct it."
             )
-        if self.family.rotary and kept[0] != 1:
+        if self.family.special_first_layer and kept[0] != 1:
             raise ValueError(f"the first layer of {self.family.title} is special. Add 1 to keep_layers.")
         return self
 
@@ -99,8 +103,8 @@ class ModelSettings(Settings):
 
 
 class TrainingSettings(Reusable):
-    learning_rate: PositiveFloat = 5e-4
-    """The peak learning rate. Follows `model`."""
+    learning_rate: PositiveFloat | None = None
+    """The peak learning rate. Unset: it follows the model, the batch and the steps."""
     schedule: Annotated[Literal["wsd", "linear", "cosine"], Renamed(plateau="wsd")] = "wsd"
     """`wsd` is warmup-stable-decay, also spelt `plateau`. Only such a pretraining can be extended later."""
     warmup_steps: NonNegativeInt | None = None
@@ -148,3 +152,7 @@ class TrainingSettings(Reusable):
     """Save and stop before the command has run this long."""
     timeout_minutes: Incidental[PositiveFloat] = 20.0
     """How long ranks wait for one another before the job counts as hung."""
+
+    @property
+    def uses_muon(self) -> bool:
+        return False

@@ -1,7 +1,8 @@
 """A checkpoint's contents, which are the same for every engine and number of ranks.
 
 model.safetensors       fp32 weights, as `model.NAME` and `generator.NAME` with stock names; a shared one once
-optimizer.safetensors   Adam's moments, as `exp_avg.model.NAME`, `exp_avg_sq.model.NAME` and so on
+optimizer.safetensors   Adam's moments, as `exp_avg.model.NAME`, `exp_avg_sq.model.NAME` and so on;
+                        a matrix under Muon has only the first
 PART.config.json        the transformers config of `model`, and of `generator`
 state.json              the step, the settings and the other files' digests
 """
@@ -81,8 +82,10 @@ def load_weights(folder: Path, objective: Objective) -> None:
 
 def load_moments(folder: Path, engine: Engine, step: int) -> None:
     saved = load_file(folder / OPTIMIZER)
-    names = engine.module.objective.trained()
     moments = {
-        moment: engine.module.join({name: saved[f"{moment}.{name}"] for name in names}) for moment in MOMENTS
+        moment: engine.module.join(
+            {key.partition(".")[2]: value for key, value in saved.items() if key.startswith(f"{moment}.")}
+        )
+        for moment in MOMENTS
     }
     engine.restore(moments, step)

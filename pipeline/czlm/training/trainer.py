@@ -45,7 +45,7 @@ class Trainer:
             tuning.tune(model, job.plan.positions)
             if settings.activation_checkpointing:
                 stock.recompute_layers(model)
-        self.module = FlatObjective(self.objective.train(), hardware)
+        self.module = FlatObjective(self.objective.train(), hardware, muon=settings.uses_muon)
         self.gradients = Gradients(self.module)
         self._sampler, heldout = self.objective.samplers(job, group.ranks)
         micro_tokens = settings.micro_batch_tokens or self._tokens_that_fit()

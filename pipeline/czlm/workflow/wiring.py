@@ -154,6 +154,7 @@ class Run:
                 folders["corpus"] if self.upstream["tokenizer"] else None,
                 task_groups(recipe.eval) | (pair_groups(recipe.embed) if recipe.embed else {}),
                 recipe.model.init_from,
+                recipe.model.family.causal,
                 trained_on=partial(trained_in, self.folder),
             ),
             "tokens": lambda: TokensStage(recipe.tokens, folders["corpus"], folders["tokenizer"]),
@@ -231,6 +232,8 @@ class Run:
                 "pretrain.steps is 0, so a model and its tokenizer go on as they are. "
                 "Set model.init_from, and no key that asks for another tokenizer."
             )
+        if recipe.embed and recipe.model.family.causal:
+            raise InputError("The embed stage needs an encoder, and this model is causal. Set embed=null.")
         if recipe.eval.augment and (
             recipe.pretrain.objective != "rtd" or not recipe.pretrain.has_steps or recipe.embed
         ):

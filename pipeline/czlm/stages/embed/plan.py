@@ -25,6 +25,10 @@ class Plan(Schedule):
     def positions(self) -> int:
         return self.settings.max_length
 
+    @property
+    def peak_rate(self) -> float:
+        return self.settings.learning_rate
+
     def tokens_until(self, step: int) -> int:
         """An estimate: one text of full length for each example."""
         return step * self.settings.batch_size * self.settings.max_length

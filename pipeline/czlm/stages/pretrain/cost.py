@@ -32,11 +32,13 @@ def flops_per_token(
 ) -> float:
     """Forward and backward: six operations for each multiplication in a forward matrix product."""
     encoder = _encoder(model, seq_len)
+    if settings.objective == "causal":
+        return 6 * (encoder + model.width * vocab_size)
     if settings.objective == "mlm":
-        return 6 * (encoder + mask_rate * _mlm_head(model, vocab_size))
+        return 6 * (encoder + mask_rate * _lm_head(model, vocab_size))
     generator = generator_of(model, settings)
     discriminator = encoder + model.width**2
-    total = 6 * (discriminator + _encoder(generator, seq_len) + mask_rate * _mlm_head(generator, vocab_size))
+    total = 6 * (discriminator + _encoder(generator, seq_len) + mask_rate * _lm_head(generator, vocab_size))
     if settings.generator.training == "gumbel":
         # A second pass, and soft embeddings, both without weight gradients.
         total += 4 * (discriminator + mask_rate * vocab_size * model.embedding_width)
@@ -62,5 +64,5 @@ def _encoder(model: ModelSettings, seq_len: int) -> int:
     return _projection(model) + len(model.kept_layers) * _layer(model) + _attention(model, seq_len)
 
 
-def _mlm_head(model: ModelSettings, vocab_size: int) -> int:
+def _lm_head(model: ModelSettings, vocab_size: int) -> int:
     return (model.width + vocab_size) * model.embedding_width

@@ -11,11 +11,12 @@ import czlm_tokenizer
 from czlm.errors import InputError
 from czlm.stages.pretrain import start
 from czlm.stages.pretrain.history import State
-from czlm.stages.pretrain.objectives.base import MaskedTokens
+from czlm.stages.pretrain.objectives.base import Pretraining
 from czlm.stages.pretrain.records import PROBES, Probe, Probes
 from czlm.training import snapshot
 from czlm.training.model import stock
 from czlm.training.model.attention import Layout
+from czlm.training.model.saving import write_stock
 from czlm.training.model.stock import Model
 from czlm.training.records import STATE
 from czlm.training.trainer import Trainer
@@ -36,7 +37,7 @@ def export(checkpoint: Path, tokenizer: Path, out: Path) -> None:
     plan, objective = state.plan, start.load_objective(state.plan, checkpoint)
     # A model that was continued has met all of its positions, and both token types, before.
     continued = plan.model.init_from is not None
-    limit = stock.positions_of(objective.model.config) if continued else plan.longest_row(state.step)
+    limit = max(plan.longest_row(state.step), stock.positions_of(objective.model.config) if continued else 0)
     token_types = plan.model.family.token_types and (continued or plan.settings.two_segments > 0)
 
     models = {
@@ -46,18 +47,15 @@ def export(checkpoint: Path, tokenizer: Path, out: Path) -> None:
     transformers.logging.disable_progress_bar()
     for name, model in objective.exports(models).items():
         with atomic(out / name) as draft:
-            model.save_pretrained(draft)
-            czlm_tokenizer.save(tokenizer, draft, max_length=limit, token_types=token_types)
+            write_stock(model, tokenizer, draft, max_length=limit, token_types=token_types)
 
 
 def _standalone(trained: Model, weights: dict[str, Tensor], limit: int) -> Model:
     config = copy.deepcopy(trained.config)
-    config.max_position_embeddings = rows = limit + stock.first_position(config)
+    config.max_position_embeddings = limit + stock.first_position(config)
     stock.set_dropout(config, None)
     model = type(trained)(config)
-    model.load_state_dict(
-        {name: w[:rows] if "position_embeddings" in name else w for name, w in weights.items()}
-    )
+    model.load_state_dict({name: weights[name][: len(new)] for name, new in model.state_dict().items()})
     return model
 
 
@@ -67,15 +65,18 @@ def record_probes(trainer: Trainer) -> None:
     folder, device = trainer.job.folder, trainer.group.device
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder / "model")
     texts: list[tuple[str, str | None]] = [(text, None) for text in czlm_tokenizer.PROBES]
-    over_long = " ".join(czlm_tokenizer.PROBES * (tokenizer.model_max_length // 100 + 1))
-    texts += [(czlm_tokenizer.PROBES[0], czlm_tokenizer.PROBES[1]), (over_long, None)]
+    texts += [
+        (czlm_tokenizer.PROBES[0], None if trainer.plan.model.family.causal else czlm_tokenizer.PROBES[1])
+    ]
+    if (limit := tokenizer.model_max_length) <= trainer.plan.positions:  # A continued model's can be vast.
+        texts += [(" ".join(czlm_tokenizer.PROBES * (limit // 100 + 1)), None)]
     encoded = [tokenizer(text, pair, truncation=True) for text, pair in texts]
     lengths = [len(own.input_ids) for own in encoded]
     ids = torch.tensor([[token for own in encoded for token in own.input_ids]], device=device)
     types = [kind for own in encoded for kind in own.get("token_type_ids", [0] * len(own.input_ids))]
     positions = torch.cat([torch.arange(length) for length in lengths])[None].to(device)
     layout = Layout.of(positions, None, torch.float32)
-    assert isinstance(trainer.objective, MaskedTokens)
+    assert isinstance(trainer.objective, Pretraining)
     outputs = trainer.objective.eval().probe(ids, positions, torch.tensor([types], device=device), layout)
     parts = {name: output[0].split(lengths) for name, output in outputs.items()}
     probes = [

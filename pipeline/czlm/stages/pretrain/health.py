@@ -5,39 +5,46 @@ from collections.abc import Iterator
 from czlm.stages.pretrain.plan import Plan
 from czlm.training.records import Metrics
 
-PATIENCE = 50_000_000
-"""Tokens after the warm-up, by which a healthy run has left the unigram entropy far behind."""
+LEAST_GAIN = 0.4
+"""Below the unigram loss. At its first check, a healthy run is about 1 below."""
 LEAST_AUC = 0.6
 """A discriminator that learns nothing of use still wanders up to here, and fine-tunes badly."""
+FAR_OFF = 5
+"""A learning rate that is this many times the suited one, or as many times less, wastes much of a run."""
 
 
-def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
-    """Each warning's kind and its text."""
-    step = int(line["step"])
-    patient = plan.tokens_until(step) - plan.tokens_until(plan.warmup) >= PATIENCE
-    if not patient and step < plan.steps:
+def doubtful_rate(plan: Plan) -> str | None:
+    """What can be said before a run starts."""
+    if plan.model.init_from or plan.model.initialisation == "stock":
+        return None
+    if 1 / FAR_OFF < plan.peak_rate / plan.suited_rate < FAR_OFF:
+        return None
+    return (
+        f"pretrain.learning_rate is {plan.peak_rate:.2g}, but about {plan.suited_rate:.2g} suits this model, "
+        "batch and length. Unless you have measured otherwise, leave it unset."
+    )
+
+
+def warnings(line: Metrics, loss: float, plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each warning's kind and its text. `loss` is that of the predicted tokens."""
+    step, unigram = int(line["step"]), line["heldout_unigram_loss"]
+    due = step >= plan.first_check
+    if not due and step < plan.steps:
         return
-    lower_rate = f"pretrain.learning_rate to about {plan.settings.learning_rate / 3:.1e}"
-    too_short = f"{plan.tokens_until(step):,} tokens are too few: raise pretrain.steps."
-    loss, unigram = line["heldout_mlm_loss"], line["heldout_unigram_loss"]
-    if loss > unigram - 0.1:
-        remedy = f"Lower {lower_rate}, or raise pretrain.warmup_steps." if patient else too_short
+    remedy = (
+        _remedy(plan) if due else f"{plan.tokens_until(step):,} tokens are too few: raise pretrain.steps."
+    )
+    if loss > unigram - (LEAST_GAIN if due else 0.1):
         yield (
             "unigram",
             (
-                f"At step {step} the held-out MLM loss, {loss:.2f}, is no better than the unigram "
-                f"entropy, {unigram:.2f}: the model does not use context. {remedy}"
+                f"At step {step} the held-out loss, {loss:.2f}, is close to the unigram entropy, "
+                f"{unigram:.2f}, or above it: the model makes little use of context. {remedy}"
             ),
         )
     if plan.generator is None:
         return
     if (auc := line["heldout_rtd_auc"]) < LEAST_AUC:
-        size = "width_ratio" if plan.model.family.narrow_generator else "layers"
-        remedy = (
-            f"Lower pretrain.generator.{size}, or {lower_rate}."
-            if patient
-            else f"{too_short} If the model fine-tunes badly, also lower {lower_rate}."
-        )
         yield (
             "chance",
             (
@@ -55,3 +62,15 @@ def warnings(line: Metrics, plan: Plan) -> Iterator[tuple[str, str]]:
                 f"{entropy:.2f} against a loss of {loss:.2f}. Raise pretrain.generator.mle_weight{bonus}."
             ),
         )
+
+
+def _remedy(plan: Plan) -> str:
+    """The likeliest cause first."""
+    new, off = not plan.model.init_from, plan.peak_rate / plan.suited_rate
+    if new and not 1 / 2 < off < 2:
+        change = f"{'Lower' if off > 1 else 'Raise'} pretrain.learning_rate to about {plan.suited_rate:.1e}"
+    elif new and plan.model.initialisation == "stock":
+        change = "Set model.initialisation=neighbours"
+    else:
+        change = f"Lower pretrain.learning_rate to about {plan.peak_rate / 3:.1e}"
+    return f"{change}, and add --restart pretrain."

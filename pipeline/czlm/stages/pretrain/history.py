@@ -13,7 +13,7 @@ from czlm.workflow.manifest import changes
 SCHEDULE_KEYS = tuple(
     f"pretrain.{key}"
     for key in (
-        "steps", "tokens", "flops", "phases", "schedule", "warmup_steps", "decay_share",
+        "steps", "tokens", "flops", "phases", "schedule", "learning_rate", "warmup_steps", "decay_share",
         "generator.warmup_steps", "generator.temperature",
     )
 )  # fmt: skip
@@ -23,12 +23,16 @@ class State(TrainingRecord, CheckpointState):
     vocab_size: int
     steps: int
     warmup: int
+    peak_rate: float | None = None
+    """Before format 4, `pretrain.learning_rate` always gave it."""
     mix: dict[str, float]
     """Each source's weight."""
 
     @property
     def plan(self) -> Plan:
-        return Plan(self.seed, self.model, self.pretrain, self.steps, self.warmup, self.vocab_size)
+        return Plan(
+            self.seed, self.model, self.pretrain, self.steps, self.warmup, self.vocab_size, self.peak_rate
+        )
 
 
 def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None], mix: dict[str, float]) -> Plan:
@@ -38,6 +42,8 @@ def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None], m
     newest = states[0]
     if plan.settings.warmup_steps is None and newest.pretrain.warmup_steps is None:
         plan = replace(plan, warmup=newest.warmup)  # A longer run must not move a warm-up that is over.
+    if newest.pretrain.learning_rate is None:
+        plan = replace(plan, kept_rate=newest.peak_rate)  # Nor the rate at which the past steps were taken.
     if plan.settings.exchange_precision == "auto":  # A run goes on with the arithmetic that it began with.
         kept = {"exchange_precision": newest.pretrain.exchange_precision}
         plan = replace(plan, settings=plan.settings.model_copy(update=kept))
@@ -64,7 +70,7 @@ def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None], m
 def leads_to(plan: Plan, state: State) -> bool:
     """Whether the plan's first `state.step` steps are the ones that were taken."""
     taken, steps = state.plan, np.arange(1, state.step + 1)
-    if state.step > plan.steps or plan.positions != taken.positions:
+    if state.step > plan.steps or (plan.positions != taken.positions and not plan.model.family.rotary):
         return False
     edges = {1} | {phase.start + 1 for phase in plan.phases + taken.phases}
     return (

@@ -16,7 +16,7 @@ from czlm.workflow.manifest import MANIFEST
 from czlm_core.files import atomic
 
 if TYPE_CHECKING:
-    from czlm.stages.pretrain.objectives.base import MaskedTokens
+    from czlm.stages.pretrain.objectives.base import Pretraining
     from czlm.training.trainer import Trainer
 
 
@@ -30,14 +30,15 @@ class PretrainJob(Job):
     tokenizer: Path
     tokens: Path
 
-    def objective(self, checkpoint: Path | None = None) -> "MaskedTokens":
+    def objective(self, checkpoint: Path | None = None) -> "Pretraining":
         from czlm.stages.pretrain import start
 
         return start.objective_of(self, checkpoint)
 
     def state(self, **progress: Any) -> State:
         plan = self.plan
-        settings = {name: getattr(plan, name) for name in ("seed", "model", "vocab_size", "steps", "warmup")}
+        names = "seed", "model", "vocab_size", "steps", "warmup", "peak_rate"
+        settings = {name: getattr(plan, name) for name in names}
         return State(**progress, **settings, pretrain=plan.settings, mix=self.mix)
 
     def leads_to(self, state: State) -> bool:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from czlm.stages.pretrain import cost
+from czlm.stages.pretrain import cost, rates
 from czlm.stages.pretrain.settings import PretrainSettings
 from czlm.training.schedule import Schedule, Steps, warmup_of
 from czlm.training.settings import ModelSettings
+
+FIRST_CHECK_STEPS, FIRST_CHECK_TOKENS = 300, 600_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Phase:
 class Plan(Schedule):
     settings: PretrainSettings
     vocab_size: int
+    kept_rate: float | None = None
+    """The peak rate of the checkpoints that this plan continues."""
 
     @classmethod
     def of(cls, seed: int, model: ModelSettings, settings: PretrainSettings, vocab_size: int) -> Self:
@@ -59,6 +63,24 @@ class Plan(Schedule):
             phases += [replace(last, end=start), replace(last, start=start, **changes)]
         return phases
 
+    @property
+    def peak_rate(self) -> float:
+        return self.settings.learning_rate or self.kept_rate or self.suited_rate
+
+    @cached_property
+    def suited_rate(self) -> float:
+        batch_tokens = self.tokens_until(self.steps) / self.steps
+        return rates.learning_rate(self.model, self.settings, batch_tokens, self.steps)
+
+    @cached_property
+    def first_check(self) -> int:
+        """The step by which a healthy run has left the unigram loss far behind."""
+        enough_text = bisect_right(range(self.steps), FIRST_CHECK_TOKENS, key=self.tokens_until)
+        return max(self.warmup, FIRST_CHECK_STEPS, enough_text)
+
+    def measures(self, step: int) -> bool:
+        return super().measures(step) or step == self.first_check
+
     def phase_at(self, step: int) -> Phase:
         return next(phase for phase in self.phases if phase.start < step <= phase.end)
 
@@ -75,7 +97,7 @@ class Plan(Schedule):
 
     @property
     def positions(self) -> int:
-        """Rows of the position table: at least 512, so that a longer phase can be added later."""
+        """At least 512, so that a table of positions has room for a longer phase that is added later."""
         return max(512, *(phase.seq_len for phase in self.phases))
 
     @property

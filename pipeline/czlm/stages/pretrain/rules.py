@@ -16,6 +16,13 @@ def check(plan: Plan) -> None:
 
 def _objective(plan: Plan) -> Iterator[str]:
     settings, architecture = plan.settings, plan.model.architecture
+    if (settings.objective == "causal") != plan.model.family.causal:
+        yield (
+            f"pretrain.objective: {architecture} cannot be trained with {settings.objective}. Leave the "
+            f"objective unset. Only {those_with('causal')} can be causal, and nothing else."
+        )
+    if settings.objective == "causal" and settings.two_segments:
+        yield "pretrain.two_segments: a causal model reads [SEP] as the end of a text. Set it to 0."
     if settings.objective == "rtd" and not plan.model.family.detection_head:
         yield (
             f"pretrain.objective: {architecture} has no detection head for rtd. "
@@ -26,7 +33,7 @@ def _objective(plan: Plan) -> Iterator[str]:
         yield f"pretrain.pair_task: {architecture} has no head for pairs. Use {others}, or set none."
     if settings.pair_task != "none" and not settings.two_segments:
         yield "pretrain.pair_task needs documents of two segments. Raise pretrain.two_segments above 0."
-    if settings.objective == "mlm":
+    if settings.objective != "rtd":
         for key, used in (
             ("generator.training", settings.generator.training != "mle"),
             ("generator.embeddings", settings.generator.embeddings != "tied"),
@@ -87,7 +94,7 @@ def _origin(plan: Plan) -> Iterator[str]:
             yield "pretrain.generator.init_from needs a pretrained discriminator. Set model.init_from too."
         return
     config = origin.read_config(plan.model.init_from, "model.init_from")
-    if plan.longest_row(plan.steps) > (limit := origin.positions(config)):
+    if plan.longest_row(plan.steps) > (limit := origin.positions(config)) and not plan.model.family.rotary:
         yield f"pretrain.seq_len: {plan.model.init_from} has only {limit} positions. Lower it."
     if generator and plan.generator:
         found = origin.dimensions(origin.read_config(generator, "pretrain.generator.init_from"))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from czlm.training.settings import FolderOrName, Length, ModelSettings, TrainingSettings
-from czlm_core.settings import Incidental, Settings
+from czlm_core.settings import Added, Incidental, Settings
 
 MaskRate = Annotated[float, Field(gt=0, lt=1)]
 
@@ -45,8 +45,10 @@ class PhaseSettings(Settings):
 
 
 class PretrainSettings(TrainingSettings):
-    objective: Literal["mlm", "rtd"] = "rtd"
-    """Masked language modelling or replaced-token detection. Follows `model.architecture`."""
+    objective: Literal["mlm", "rtd", "causal"] = "rtd"
+    """Masked or causal language modelling, or replaced-token detection. Follows `model.architecture`."""
+    optimizer: Annotated[Literal["muon", "adamw"], Added("adamw")] = "muon"
+    """`muon` takes the weight matrices, and leaves the rest to AdamW. With `model.init_from`: `adamw`."""
     pair_task: Literal["none", "nsp", "sop"] = "none"
     """Also predict the next sentence, or the sentence order (BERT and ALBERT)."""
     two_segments: Annotated[float, Field(ge=0, le=1)] = 0.9
@@ -77,6 +79,10 @@ class PretrainSettings(TrainingSettings):
     """Most tokens in one measurement on held-out text."""
 
     @property
+    def uses_muon(self) -> bool:
+        return self.optimizer == "muon"
+
+    @property
     def has_steps(self) -> bool:
         return bool(self.steps or self.tokens or self.flops)
 
@@ -85,14 +91,15 @@ def suited_to(model: ModelSettings) -> dict[str, Any]:
     """The defaults of `pretrain` that follow from the model."""
     family = model.family
     preset = family.presets[model.size]
-    narrow = {"width_ratio": 1 / 3 if model.size == "base" else 0.25, "layers": model.layers}
+    narrow = {"width_ratio": {"tiny": 0.5, "base": 1 / 3}.get(model.size, 0.25), "layers": model.layers}
     shallow = {"width_ratio": 1.0, "layers": max(model.layers // 3, 1)}
+    # Muon does not suit weights that AdamW has trained, as those of most published models are.
+    continued = {"optimizer": "adamw", "learning_rate": min(preset.learning_rate, 1e-4)}
+    one_segment = family.causal or family.positions_after_padding  # RoBERTa joins pairs in another way.
     return {
         "objective": family.objective,
-        "learning_rate": min(preset.learning_rate, 1e-4) if model.init_from else preset.learning_rate,
-        **(
-            {"two_segments": 0} if family.positions_after_padding else {}
-        ),  # RoBERTa joins pairs in another way.
+        **(continued if model.init_from else {}),
+        **({"two_segments": 0} if one_segment else {}),
         "mask_rate": preset.mask_rate,
         "betas": list(family.betas),
         "generator": shallow if family.detection_head and not family.narrow_generator else narrow,

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from czlm.errors import InputError
-from czlm.stages.pretrain import cost, history, rules
+from czlm.stages.pretrain import cost, health, history, rules
 from czlm.stages.pretrain.job import PretrainJob
 from czlm.stages.pretrain.plan import Plan, shaping_keys
 from czlm.stages.pretrain.settings import PretrainSettings
@@ -54,7 +54,9 @@ class PretrainStage(TrainingStage):
             locate(name, key=key)
 
     def check(self) -> None:
-        rules.check(self.plan())
+        rules.check(plan := self.plan())
+        if doubt := health.doubtful_rate(plan):
+            log.warning("%s", doubt)
         if (name := self.model.init_from) and (folder := on_disk(name)) and is_sentence_model(folder):
             log.warning(
                 "%s is a sentence model. Even a few steps of pretraining damage its vectors. "
@@ -95,6 +97,9 @@ class PretrainStage(TrainingStage):
         check_tokenizer(self.tokens, self.tokenizer)
         plan = self.plan()
         rules.check(plan)
+        special = TokenIndex.read(self.tokens / "index.json").special
+        if special.mask == special.sep and not plan.model.family.causal:
+            raise InputError("tokens.from: that run's tokenizer has no mask token. Use an encoder's tokens.")
         inputs = {name: digest for name, digest in self._digests().items() if digest}
         return PretrainJob(
             plan=plan,

@@ -3,19 +3,19 @@
 import logging
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 import transformers
 
 from czlm.errors import InputError
 from czlm.stages.pretrain import objectives
+from czlm.stages.pretrain.data.store import log_unigrams
 from czlm.stages.pretrain.job import PretrainJob
-from czlm.stages.pretrain.objectives.base import MaskedTokens
+from czlm.stages.pretrain.objectives.base import Pretraining
 from czlm.stages.pretrain.plan import Plan
 from czlm.stages.tokens.format import TokenIndex
 from czlm.training import snapshot
-from czlm.training.model import stock, surgery, transfer
+from czlm.training.model import neighbours, stock, surgery, transfer
 from czlm.training.model.stock import Config, Head, Model
 from czlm.training.settings import ModelSettings
 from czlm_core.models import encoder_folder, locate
@@ -23,16 +23,19 @@ from czlm_core.models import encoder_folder, locate
 log = logging.getLogger(__name__)
 
 
-def objective_of(job: PretrainJob, checkpoint: Path | None) -> MaskedTokens:
+def objective_of(job: PretrainJob, checkpoint: Path | None) -> Pretraining:
     def first(_: str, shape: ModelSettings, head: Head) -> Model:
-        return first_weights(shape, head, job.plan.positions, job.tokenizer, job.tokens)
+        model = first_weights(shape, head, job.plan.positions, job.tokenizer, job.tokens)
+        if head == "detection" and not shape.init_from and shape.initialisation == "neighbours":
+            _start_at_prior(model, job.plan.settings.mask_rate)
+        return model
 
     objective = load_objective(job.plan, checkpoint) if checkpoint else objectives.build(job.plan, first)
-    objective.log_unigrams = log_unigrams(job.tokens)
+    objective.meet(job.tokenizer, job.tokens)
     return objective
 
 
-def load_objective(plan: Plan, checkpoint: Path) -> MaskedTokens:
+def load_objective(plan: Plan, checkpoint: Path) -> Pretraining:
     def empty(part: str, _: ModelSettings, head: Head) -> Model:
         return from_config(transformers.AutoConfig.from_pretrained(checkpoint / f"{part}.config.json"), head)
 
@@ -50,7 +53,8 @@ def first_weights(shape: ModelSettings, head: Head, positions: int, tokenizer: P
     if shape.init_from is None:
         config = stock.new_config(shape, index.vocab_size, dict(index.special), positions)
         stock.set_dropout(config, shape.dropout)
-        model = from_config(config, head)
+        kind = stock.class_of(config, head)
+        model = neighbours.new_model(kind, config) if shape.initialisation == "neighbours" else kind(config)
     else:
         folder = encoder_folder(locate(shape.init_from, key="init_from"))
         model = _pretrained(folder, shape, head)
@@ -59,16 +63,25 @@ def first_weights(shape: ModelSettings, head: Head, positions: int, tokenizer: P
             model = _with_new_vocabulary(model, shape, head, index, folder, tokenizer)
         else:
             surgery.keep_entries(model, kept)
-    if head != "detection" and not (bias := model.get_output_embeddings().bias.data).any():
+    if (bias := _output_bias(model)) is not None and not bias.any():
         # A new head then starts at the unigram entropy, and need not bend hidden states to get there.
-        scores = log_unigrams(tokens)
+        scores = torch.from_numpy(log_unigrams(tokens))
         bias.copy_(scores - scores.mean())
     return model
 
 
-def log_unigrams(tokens: Path) -> torch.Tensor:
-    counts = torch.from_numpy(np.load(tokens / "unigrams.npy")) + 1.0
-    return (counts / counts.sum()).log()
+@torch.no_grad()
+def _start_at_prior(discriminator: Model, mask_rate: float) -> None:
+    """A random head's quickest way to the prior is to make all states alike, and few models recover."""
+    head = discriminator.get_submodule(stock.family_of(discriminator).detection_head[-1])
+    *_, weight, bias = head.parameters()
+    weight.zero_()
+    bias.copy_(torch.tensor(mask_rate).logit())
+
+
+def _output_bias(model: Model) -> torch.Tensor | None:
+    bias = getattr(model.get_output_embeddings(), "bias", None)
+    return None if bias is None else bias.data
 
 
 def _pretrained(folder: Path, shape: ModelSettings, head: Head) -> Model:
@@ -100,13 +113,14 @@ def _with_new_vocabulary(
         old.config.max_position_embeddings += shift
         tables = [name for name in weights if "position_embeddings" in name]
         weights |= {name: F.pad(weights[name], (0, 0, shift, 0)) for name in tables}
+    old.config.tie_word_embeddings = True  # A head of its own would have to start anew.
     model = from_config(old.config, head)
     fresh = model.state_dict()
     model.load_state_dict(
         {name: w for name, w in weights.items() if w.shape == fresh[name].shape}, strict=False
     )
-    if head != "detection":
-        model.get_output_embeddings().bias.data.zero_()  # The old one fits if both have as many entries.
+    if (bias := _output_bias(model)) is not None:
+        bias.zero_()  # The old one fits if both have as many entries.
     embeddings = model.get_input_embeddings().weight.data
     if shape.new_embeddings == "pieces":
         embeddings.copy_(transfer.spelled_embeddings(table, old_tokenizer, tokenizer))

@@ -31,7 +31,7 @@ def begin(job: PretrainJob, trainer: Trainer, done: int) -> None:
     Summary(
         seed=plan.seed,
         model=plan.model,
-        pretrain=plan.settings,
+        pretrain=plan.settings.model_copy(update={"learning_rate": plan.peak_rate}),
         steps=plan.steps,
         tokens=tokens,
         flops=plan.flops,

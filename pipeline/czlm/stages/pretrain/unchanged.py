@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-import czlm_tokenizer
 from czlm.errors import InputError
 from czlm.stages.pretrain import cost
 from czlm.training import origin
@@ -76,7 +75,7 @@ class StartStage(Stage):
         import torch
         import transformers
 
-        from czlm.training.model import stock, surgery
+        from czlm.training.model import saving, stock, surgery
 
         folder, out = locate(self.name, key=KEY), workspace.out / "model"
         encoder = encoder_folder(folder)
@@ -89,15 +88,16 @@ class StartStage(Stage):
         transformers.logging.disable_progress_bar()
         torch.manual_seed(0)  # For a pooler that the model may lack.
         (saved_as, *_) = transformers.AutoConfig.from_pretrained(encoder).architectures or [""]
-        pretraining = saved_as.endswith(("ForMaskedLM", "ForPreTraining")) and hasattr(transformers, saved_as)
+        heads = self.model.family.lm_class, "ForPreTraining"
+        pretraining = saved_as.endswith(heads) and hasattr(transformers, saved_as)
         model = getattr(transformers, saved_as if pretraining else "AutoModel").from_pretrained(
             encoder, dtype=torch.float32
         )
         surgery.keep_entries(model, kept)
         surgery.keep_layers(model, self.model.kept_layers)
         shutil.rmtree(out, ignore_errors=True)
-        model.save_pretrained(out)
-        czlm_tokenizer.save(
+        saving.write_stock(
+            model,
             self.tokenizer,
             out,
             max_length=min(old.model_max_length, stock.positions_of(model.config)),

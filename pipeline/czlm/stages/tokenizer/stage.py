@@ -38,6 +38,7 @@ class TokenizerStage(Stage):
     groups: Mapping[str, TextGroup] = field(default_factory=dict)
     """By name. In trimming, each counts as much as the whole corpus."""
     init_from: str | None = None
+    causal: bool = False
     trained_on: Callable[[], Collection[str]] = tuple
     """The stages whose training rests on it. While there are any, a new task does not trim it anew."""
 
@@ -99,7 +100,16 @@ class TokenizerStage(Stage):
             heldout.setdefault(source, []).append(passage)
         budget = int(self.settings.sample_mb * 1e6)
         texts = self._texts_to_trim_for(budget) if self.settings.trim else self._sample("train", budget)
-        _log(build(self.settings, texts, heldout, workspace.out, keep_template=self._keeps_template()))
+        _log(
+            build(
+                self.settings,
+                texts,
+                heldout,
+                workspace.out,
+                keep_template=self._keeps_template(),
+                causal=self.causal,
+            )
+        )
 
     def _sample(self, split: Literal["train", "heldout"], budget: int) -> Iterable[tuple[str, str]]:
         from czlm.stages.tokens.sample import sample

@@ -22,15 +22,22 @@ StepMetrics = dict[str, Tensor]
 
 
 class FlatObjective(nn.Module):
-    """`flat[0]` holds what weight decay applies to; `flat[1]` the norms and biases."""
+    """`flat[0]` holds what weight decay applies to; `flat[1]` the norms and biases.
 
-    def __init__(self, objective: Objective, hardware: Hardware) -> None:
+    With `muon`, the matrices between hidden states are set apart in `flat[2]`.
+    """
+
+    def __init__(self, objective: Objective, hardware: Hardware, *, muon: bool = False) -> None:
         super().__init__()
         self.hardware = hardware
         self._hidden = (objective.to(hardware.device),)  # In a tuple, the engines do not see its parameters.
         # Odd sizes go last, so that they do not push the others off the alignment that kernels like.
         named = sorted(objective.trained().items(), key=lambda item: item[1].numel() % 64 > 0)
-        self._groups = [{name: p for name, p in named if (p.ndim > 1) == decays} for decays in (True, False)]
+        matrices = _hidden_matrices(objective) if muon else {}
+        rest = [(name, p) for name, p in named if name not in matrices]
+        self._groups = [{name: p for name, p in rest if (p.ndim > 1) == decays} for decays in (True, False)]
+        self._groups += [matrices] if matrices else []
+        self.matrices = [p.shape for p in matrices.values()]
         self._sizes = [[p.numel() for p in group.values()] for group in self._groups]
         for sizes in self._sizes:
             sizes.append(-sum(sizes) % ALIGNMENT)
@@ -66,18 +73,20 @@ class FlatObjective(nn.Module):
             return function(micro.batch, layout, *arguments)
 
     def split(self, flats: Sequence[Tensor]) -> dict[str, Tensor]:
-        """Views of tensors that are laid out like `flat`, by stock name."""
+        """Views of tensors that are laid out like `flat` or its first parts, by stock name."""
         return {
             name: view.view(parameter.shape)
-            for flat, group, sizes in zip(flats, self._groups, self._sizes, strict=True)
+            for flat, group, sizes in zip(flats, self._groups, self._sizes, strict=False)
             for (name, parameter), view in zip(group.items(), flat.split(sizes), strict=False)
         }
 
     def join(self, named: Mapping[str, Tensor]) -> list[Tensor]:
-        parts = [[named[name].detach().flatten() for name in group] for group in self._groups]
+        """The inverse of `split`."""
+        groups = [group for group in self._groups if not named.keys().isdisjoint(group)]
+        parts = [[named[name].detach().flatten() for name in group] for group in groups]
         return [
             torch.cat([*part, part[0].new_zeros(sizes[-1])])
-            for part, sizes in zip(parts, self._sizes, strict=True)
+            for part, sizes in zip(parts, self._sizes, strict=False)
         ]
 
     def share_storage(self) -> None:
@@ -98,6 +107,14 @@ class FlatObjective(nn.Module):
 def add(totals: StepMetrics, metrics: StepMetrics) -> StepMetrics:
     """New tensors, since the next replay of a CUDA graph overwrites its outputs."""
     return {name: totals.get(name, 0) + figure.detach() for name, figure in metrics.items()}
+
+
+def _hidden_matrices(objective: Objective) -> dict[str, nn.Parameter]:
+    """Without the tables of tokens and positions, and heads of a unit or two. Equal shapes lie together."""
+    tables = {module.weight for module in objective.modules() if isinstance(module, nn.Embedding)}
+    tables |= {head.weight for part in objective.parts().values() if (head := part.get_output_embeddings())}
+    found = [(name, p) for name, p in objective.trained().items() if p.ndim == 2 and min(p.shape) > 2]
+    return {name: p for name, p in sorted(found, key=lambda item: item[1].shape) if p not in tables}
 
 
 def _uses(objective: Objective) -> dict[str, str]:

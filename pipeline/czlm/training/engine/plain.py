@@ -15,18 +15,20 @@ from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
 from czlm.training.engine.flat import ALIGNMENT, FlatObjective
+from czlm.training.engine.muon import Muon
 from czlm.training.group import Group
 from czlm.training.settings import TrainingSettings
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 Moments = dict[str, list[Tensor]]
-"""Each of Adam's moments, laid out like the flat parameters."""
+"""Each of Adam's moments, laid out like the flat parameters. Muon's momentum counts as a first moment."""
 
 
 class Engine:
     def __init__(self, module: FlatObjective, settings: TrainingSettings, group: Group) -> None:
         self.module, self.settings, self.group = module, settings, group
-        decaying, others = module.flat
+        self.muon = Muon(module, settings.weight_decay, group) if module.matrices else None
+        self.flat = decaying, others = module.flat[:2]
         self.optimizer = torch.optim.AdamW(
             [
                 {"params": [decaying], "weight_decay": settings.weight_decay},
@@ -36,7 +38,7 @@ class Engine:
             eps=settings.epsilon,
             fused=True,
         )
-        self.wrapped = self._wrap(_Weights(module.flat))
+        self.wrapped = self._wrap(_Weights(self.flat))
         module.share_storage()
 
     @property
@@ -50,20 +52,30 @@ class Engine:
         """
         for parameters in self.optimizer.param_groups:
             parameters["lr"] = learning_rate
-        loss = self.wrapped(gradients)
+        loss = self.wrapped(gradients[:2])
+        matrices = [self.muon.average(gradients[2])] if self.muon else []
         gradients.clear()  # Autograd copies a gradient that something else still holds.
         parts = self._exchange(loss)
-        norm = self._total(torch.stack([_squares(part) for part in parts]).sum()).sqrt()
+        squares = self._total(torch.stack([_squares(part) for part in parts]).sum())
+        norm = sum(map(_squares, matrices), squares).sqrt()
         scale = (self.settings.clip_norm / (norm + 1e-6)).clamp(max=1)
-        for part in parts:
+        for part in parts + matrices:
             part.mul_(scale)
         self._apply()
+        if self.muon:
+            self.muon.step(matrices[0], learning_rate)
         return norm
 
     def moments(self) -> Moments:
         """Whole, on every rank; all ranks must ask."""
         states = [self.optimizer.state[group["params"][0]] for group in self.optimizer.param_groups]
-        return {name: [state[name] for state in states] for name in MOMENTS}
+        moments = {
+            name: [self._whole(state[name], flat) for state, flat in zip(states, self.flat, strict=True)]
+            for name in MOMENTS
+        }
+        if self.muon:
+            moments["exp_avg"].append(self.muon.whole_momentum())
+        return moments
 
     def restore(self, moments: Moments, step: int) -> None:
         for number, group in enumerate(self.optimizer.param_groups):
@@ -72,6 +84,8 @@ class Engine:
                 name: self._own_part(moments[name][number], held).to(held, copy=True) for name in MOMENTS
             }
             self.optimizer.state[held] = state | {"step": torch.tensor(float(step), device=held.device)}
+        if self.muon:
+            self.muon.restore(moments["exp_avg"][2])
 
     def _wrap(self, weights: nn.Module) -> Any:
         if self.group.ranks.count == 1:
@@ -90,7 +104,7 @@ class Engine:
     def _exchange(self, loss: Tensor) -> list[Tensor]:
         """The parts of the averaged gradient that this rank applies."""
         loss.backward()
-        return [flat.grad for flat in self.module.flat]
+        return [flat.grad for flat in self.flat]
 
     def _total(self, of_own_parts: Tensor) -> Tensor:
         return of_own_parts
@@ -101,6 +115,9 @@ class Engine:
 
     def _own_part(self, whole: Tensor, held: Tensor) -> Tensor:
         return whole
+
+    def _whole(self, own_part: Tensor, flat: Tensor) -> Tensor:
+        return own_part
 
 
 class _Weights(nn.Module):

@@ -1,10 +1,11 @@
 """Small trials of the fast paths. Each gives what is in the way, or None."""
 
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from czlm.training.model import reference
 from czlm.training.model.attention import Layout, packed_attention
@@ -12,7 +13,8 @@ from czlm.training.model.attention import Layout, packed_attention
 DOCUMENTS = (160, 1, 30, 129)
 """Two rows of 160: longer than a kernel's tile and than the window."""
 EMPTY_DOCUMENTS = 60
-WINDOW = 17
+KINDS = {"": (None, False), " under a window": (17, False), " under a causal mask": (None, True)}
+"""Of attention: the window, and whether it is causal."""
 TOLERANCE = 0.02
 """Of an error's norm against the result's. Rounding to bf16 accounts for about 0.003."""
 TOOL_CHAIN = "a C and a C++ compiler, Python's headers, and Triton on a GPU"
@@ -57,15 +59,15 @@ def attention_obstacle(device: torch.device, head_width: int) -> str | None:
     positions = torch.cat([torch.arange(length) for length in DOCUMENTS]).view(2, -1).to(device)
     random = torch.Generator().manual_seed(0)
     states = torch.randn(*positions.shape, 4, 2, head_width, generator=random).to(device, torch.bfloat16)
-    for window in None, WINDOW:
-        expected = _attend(states.float(), Layout.of(positions, None, torch.float32), window)
+    for kind, (window, causal) in KINDS.items():
+        expected = _attend(states.float(), Layout.of(positions, None, torch.float32), window, causal)
         try:
-            found = _attend(states, Layout.of(positions, boundaries, torch.bfloat16), window)
+            found = _attend(states, Layout.of(positions, boundaries, torch.bfloat16), window, causal)
         except RuntimeError as error:
             return reason_of(error)
         for name, wanted in expected.items():
             if not (found[name] - wanted).norm() <= TOLERANCE * wanted.norm():  # NaN fails too.
-                return f"its {name} is wrong{' under a window' if window else ''}"
+                return f"its {name} is wrong{kind}"
     return None
 
 
@@ -89,13 +91,14 @@ def _kernel(values: Tensor) -> Tensor:
     return values.sin() * 2
 
 
-def _attend(states: Tensor, layout: Layout, window: int | None) -> dict[str, Tensor]:
+def _attend(states: Tensor, layout: Layout, window: int | None, causal: bool) -> dict[str, Tensor]:
     """`states` is [rows, seq_len, 4, heads, width]: queries, keys, values and the output's gradient."""
     *inputs, upstream = states.detach().requires_grad_().unbind(2)
     query, key, value = (part.transpose(1, 2) for part in inputs)
     scaling = query.shape[-1] ** -0.5
+    module: Any = SimpleNamespace(is_causal=causal)
     output, _ = packed_attention(
-        nn.Identity(), query, key, value, None, layout=layout, scaling=scaling, sliding_window=window
+        module, query, key, value, None, layout=layout, scaling=scaling, sliding_window=window
     )
     gradients = torch.autograd.grad(output, inputs, upstream.detach())
     names = "output", "gradient for queries", "gradient for keys", "gradient for values"

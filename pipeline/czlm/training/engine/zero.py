@@ -18,19 +18,13 @@ from torch import Tensor, nn
 from czlm import process
 from czlm.errors import InputError
 from czlm.training import internals
-from czlm.training.engine.plain import Engine, Moments
+from czlm.training.engine.plain import Engine
 
 
 class ZeroEngine(Engine):
     @property
     def name(self) -> str:
         return f"DeepSpeed ZeRO-{self.wrapped.zero_optimization_stage()}"
-
-    def moments(self) -> Moments:
-        return {
-            name: [_gather(part)[: len(flat)] for part, flat in zip(parts, self.module.flat, strict=True)]
-            for name, parts in super().moments().items()
-        }
 
     def _wrap(self, weights: nn.Module) -> Any:
         # DeepSpeed's clipping and its timer would each wait for the device in every step.
@@ -43,7 +37,7 @@ class ZeroEngine(Engine):
             "communication_data_type": "bf16" if self.module.hardware.bf16_exchange else "fp32",
             "zero_optimization": {
                 "stage": self.settings.zero_stage,
-                "reduce_bucket_size": sum(len(flat) for flat in self.module.flat),
+                "reduce_bucket_size": sum(len(flat) for flat in self.flat),
                 "compute_grad_norm": False,
                 "reduce_scatter": False,  # Its all-reduce either way, with two more copies.
             },
@@ -66,11 +60,10 @@ class ZeroEngine(Engine):
         ranks = self.group.ranks
         return F.pad(whole, (0, len(held) * ranks.count - len(whole))).view(ranks.count, -1)[ranks.rank]
 
-
-def _gather(part: Tensor) -> Tensor:
-    whole = part.new_empty(dist.get_world_size(), len(part))
-    dist.all_gather(list(whole), part)
-    return whole.flatten()
+    def _whole(self, own_part: Tensor, flat: Tensor) -> Tensor:
+        whole = own_part.new_empty(self.group.ranks.count, len(own_part))
+        dist.all_gather(list(whole), own_part)
+        return whole.flatten()[: len(flat)]
 
 
 def _import_deepspeed(device: torch.device) -> Any:

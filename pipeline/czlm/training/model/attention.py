@@ -46,19 +46,23 @@ def packed_attention(
     """[rows, heads, seq_len, head width] in, [rows, seq_len, heads, head width] out."""
     rows, heads, seq_len, width = query.shape
     query, key = query.to(value.dtype), key.to(value.dtype)  # Rotary positions can leave them in fp32.
+    if key.shape[1] < heads:  # Several heads share their keys and values.
+        key, value = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (key, value))
     reach = sliding_window - 1 if sliding_window and sliding_window < seq_len else -1
+    ahead = 0 if getattr(module, "is_causal", False) else reach
     if layout.bias is not None:
-        bias = layout.bias
+        bias, column = layout.bias, torch.arange(seq_len, device=query.device)
         if reach >= 0:
-            column = torch.arange(seq_len, device=query.device)
-            bias = bias.masked_fill((column[:, None] - column).abs() > reach, -torch.inf)
+            bias = bias.masked_fill(column[:, None] - column > reach, -torch.inf)
+        if ahead >= 0:
+            bias = bias.masked_fill(column - column[:, None] > ahead, -torch.inf)
         output = F.scaled_dot_product_attention(query, key, value, bias, dropout, scale=scaling)
         return output.transpose(1, 2), None
     assert layout.boundaries is not None
     query, key, value = (part.transpose(1, 2).reshape(-1, heads, width) for part in (query, key, value))
     edges = layout.boundaries
     packed = varlen_attn(
-        query, key, value, edges, edges, seq_len, seq_len, scale=scaling, window_size=(reach, reach)
+        query, key, value, edges, edges, seq_len, seq_len, scale=scaling, window_size=(reach, ahead)
     )
     assert isinstance(packed, Tensor)
     return packed.view(rows, seq_len, heads, width), None

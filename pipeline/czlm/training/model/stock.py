@@ -15,7 +15,7 @@ from czlm.training.settings import ModelSettings
 Model = Any
 """A transformers model. Its parts are reached by name, which no type describes."""
 Config = Any
-Head = Literal["mlm", "mlm and pairs", "detection"]
+Head = Literal["lm", "lm and pairs", "detection"]
 
 
 def family_of(model: Model) -> Architecture:
@@ -25,7 +25,7 @@ def family_of(model: Model) -> Architecture:
 def class_of(config: Config, head: Head) -> Any:
     """It also gives the config the labels that the head needs."""
     family = ARCHITECTURES[config.model_type]
-    suffix = {"mlm": "ForMaskedLM", "mlm and pairs": "ForPreTraining", "detection": family.detection_class}[
+    suffix = {"lm": family.lm_class, "lm and pairs": "ForPreTraining", "detection": family.detection_class}[
         head
     ]
     if suffix == "ForTokenClassification":
@@ -34,15 +34,17 @@ def class_of(config: Config, head: Head) -> Any:
 
 
 def new_config(shape: ModelSettings, vocab_size: int, special: Mapping[str, int], positions: int) -> Config:
-    config = transformers.AutoConfig.for_model(
-        shape.architecture,
-        num_hidden_layers=shape.layers,
-        hidden_size=shape.width,
-        num_attention_heads=shape.heads,
-        intermediate_size=shape.feed_forward,
-        max_position_embeddings=positions,
-        **({} if shape.family.projects_embeddings == "never" else {"embedding_size": shape.embedding_width}),
-    )
+    family = shape.family
+    dimensions = {
+        "num_hidden_layers": shape.layers,
+        "hidden_size": shape.width,
+        "num_attention_heads": shape.heads,
+        "intermediate_size": shape.feed_forward,
+        "max_position_embeddings": positions,
+        **({} if family.projects_embeddings == "never" else {"embedding_size": shape.embedding_width}),
+    }
+    named = {family.config_names.get(name, name): value for name, value in dimensions.items()}
+    config = transformers.AutoConfig.for_model(shape.architecture, tie_word_embeddings=True, **named)
     set_vocabulary(config, vocab_size, special)
     config.max_position_embeddings += first_position(config)
     return config
@@ -68,7 +70,7 @@ def set_dropout(config: Config, rate: float | None) -> None:
     """Set every dropout; None restores the architecture's own, which fine-tuning expects."""
     stock = type(config)()
     for key, value in stock.to_dict().items():
-        if "dropout" in key and value is not None:
+        if ("dropout" in key or key.endswith("pdrop")) and value is not None:
             setattr(config, key, value if rate is None else rate)
 
 
@@ -82,8 +84,9 @@ def recompute_layers(model: Model) -> None:
 
 def inputs_for(model: Model, embeddings: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> Any:
     segments = {"token_type_ids": types} if family_of(model).token_types else {}
+    cache = {"use_cache": False} if family_of(model).causal else {}
     positions = positions + first_position(model.config)
-    return {"inputs_embeds": embeddings, "position_ids": positions, "layout": layout} | segments
+    return {"inputs_embeds": embeddings, "position_ids": positions, "layout": layout} | segments | cache
 
 
 def encode(model: Model, embeddings: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> Tensor:
@@ -96,8 +99,8 @@ def encode_ids(model: Model, ids: Tensor, positions: Tensor, types: Tensor, layo
     return encode(model, model.get_input_embeddings()(ids), positions, types, layout)
 
 
-def mlm_logits(model: Model, hidden: Tensor) -> Tensor:
-    return _through(model, family_of(model).mlm_head, hidden)
+def lm_logits(model: Model, hidden: Tensor) -> Tensor:
+    return _through(model, family_of(model).lm_head, hidden)
 
 
 def pair_logits(model: Model, first_tokens: Tensor) -> Tensor:

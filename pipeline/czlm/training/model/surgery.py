@@ -21,7 +21,11 @@ def keep_entries(model: Model, kept: Sequence[int]) -> None:
         table.data[: len(kept)] = table.data[list(kept)]
     new_ids = {old: new for new, old in enumerate(kept)}
     special = {key: old for key, old in model.config.to_dict().items() if key.endswith("_token_id")}
-    model.config.update({key: new_ids.get(old) for key, old in special.items()})
+    for key, old in special.items():
+        new = (
+            [new_ids[each] for each in old if each in new_ids] if isinstance(old, list) else new_ids.get(old)
+        )
+        setattr(model.config, key, new)
     embeddings.padding_idx = new_ids.get(embeddings.padding_idx)
     model.resize_token_embeddings(len(kept))
 

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from czlm.training.model.stock import Model, family_of
 
+ONLY_KIND = "all_layers"
+
 
 def tune(model: Model, positions: int) -> None:
     if family_of(model).rotary:
@@ -27,13 +29,13 @@ class RotaryTables(nn.Module):
 
     def __init__(self, stock: Any, positions: int) -> None:
         super().__init__()
-        for layer_type in set(stock.config.layer_types):
-            tables = stock(torch.empty(0), torch.arange(positions)[None], layer_type)
-            self.register_buffer(layer_type, torch.cat(tables), persistent=False)
+        for kind in set(getattr(stock.config, "layer_types", None) or [ONLY_KIND]):
+            tables = stock(torch.empty(0), torch.arange(positions)[None], *[kind] * (kind != ONLY_KIND))
+            self.register_buffer(kind, torch.cat(tables), persistent=False)
 
-    def forward(self, _: Tensor, positions: Tensor, layer_type: str) -> tuple[Tensor, Tensor]:
+    def forward(self, _: Tensor, position_ids: Tensor, layer_type: str = ONLY_KIND) -> tuple[Tensor, Tensor]:
         cos, sin = getattr(self, layer_type)
-        return cos[positions], sin[positions]
+        return cos[position_ids], sin[position_ids]
 
 
 def _narrow_norm(norm: nn.LayerNorm, hidden: Tensor) -> Tensor:

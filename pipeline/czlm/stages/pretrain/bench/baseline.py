@@ -38,6 +38,8 @@ class StockPretraining(nn.Module):
                 model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, batch: Batch[Tensor]) -> Tensor:
+        if self.settings.objective == "causal":
+            return cast(Tensor, self.model(input_ids=batch.ids, labels=batch.ids, use_cache=False).loss)
         targets = batch.targets.where(batch.masked, IGNORED)
         labels = torch.full_like(batch.ids, IGNORED).scatter(1, batch.masked_at, targets)
         if self.generator is None:

@@ -21,7 +21,7 @@ class Throughput(BaseModel):
 
 
 class TrainingSpeed(Record):
-    format: int = 3
+    format: int = 4
     model: ModelSettings
     seq_len: int
     batch_tokens: int

@@ -21,6 +21,10 @@ class Chunks(NamedTuple):
     begin: Ints
     length: Ints
 
+    @property
+    def end(self) -> Ints:
+        return self.begin + self.length
+
 
 class Order:
     """An endless, shuffled sequence of windows, in which each source has its weighted share."""

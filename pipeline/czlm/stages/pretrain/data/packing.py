@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 def pack(store: Store, chunks: Chunks, row_keys: Keys, seq_len: int, settings: PretrainSettings) -> Rows:
     opens_row = np.flatnonzero(np.diff(chunks.row, prepend=-1))
     closes_row = np.append(opens_row[1:], len(chunks.row)) - 1
-    records = store.read(chunks.begin[opens_row], (chunks.begin + chunks.length)[closes_row])
+    records = store.read(chunks.begin[opens_row], chunks.end[closes_row])
     place_in_row = np.arange(len(chunks.row)) - opens_row[chunks.row]
     chunk_keys = keys(row_keys[chunks.row], place_in_row)
 

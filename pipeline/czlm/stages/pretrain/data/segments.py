@@ -39,9 +39,7 @@ def divide(
         paired &= (marks.take(segments.second, mode="clip") & SENTENCE_START) > 0  # As a decoy begins.
         records, segments = _with_decoys(store, records, segments, paired & (labels == 1), chunk_keys)
     else:
-        ends = chunks.begin + chunks.length
-        closes_document = store.starts[np.searchsorted(store.starts, ends)] == ends
-        whole, enough = _whole_sentences(marks, chunks.length, closes_document, chunk_keys)
+        whole, enough = _whole_sentences(marks, chunks.length, store.ends_document(chunks.end), chunk_keys)
         paired &= enough
         swapped = whole.second, whole.second_length, whole.first, whole.first_length
         segments = Segments(*np.where(paired, np.where(labels == 1, swapped, whole), segments))

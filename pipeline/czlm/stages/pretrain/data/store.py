@@ -45,6 +45,9 @@ class Store:
         """Another process opens the files for itself."""
         return Store, self._place
 
+    def ends_document(self, places: Ints) -> NDArray[np.bool_]:
+        return np.asarray(self.starts[np.searchsorted(self.starts, places)] == places)
+
     def document_at(self, slots: Ints, gap: int) -> Ints:
         """The last document to start by each slot, were every document followed by `gap` empty slots."""
         found = np.zeros_like(slots)
@@ -89,3 +92,8 @@ def _allow_open_files(count: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < count + 1024:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(count + 1024, hard), hard))
+
+
+def log_unigrams(tokens: Path) -> NDArray[np.float32]:
+    counts = np.load(tokens / "unigrams.npy") + 1.0
+    return np.log(counts / counts.sum()).astype(np.float32)

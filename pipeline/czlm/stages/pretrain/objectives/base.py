@@ -1,6 +1,7 @@
-"""What the objectives over masked tokens share: their batches, their health checks and their exports."""
+"""What the objectives of pretraining share: their batches, their health checks and their exports."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from czlm.stages.pretrain import health
 from czlm.stages.pretrain.data.batches import Batch
 from czlm.stages.pretrain.data.sampler import HeldoutSampler, Sampler
-from czlm.stages.pretrain.data.store import Store
+from czlm.stages.pretrain.data.store import Store, log_unigrams
 from czlm.stages.pretrain.plan import Plan
 from czlm.training.model import stock
 from czlm.training.model.attention import Layout
@@ -23,13 +24,19 @@ if TYPE_CHECKING:
     from czlm.stages.pretrain.job import PretrainJob
 
 
-class MaskedTokens(Objective):
+class Pretraining(Objective):
+    prefix = "mlm"
+    """Of the names of the loss and the accuracy on predicted tokens."""
     log_unigrams: Tensor
 
     def __init__(self, plan: Plan, model: Model) -> None:
         super().__init__()
         self.plan, self.model = plan, model
         self.register_buffer("log_unigrams", torch.zeros(plan.vocab_size), persistent=False)
+
+    def meet(self, tokenizer: Path, tokens: Path) -> None:
+        """Read what the held-out metrics need to know of the vocabulary."""
+        self.log_unigrams = torch.from_numpy(log_unigrams(tokens))
 
     def samplers(self, job: "PretrainJob", ranks: Ranks) -> tuple[Sampler, Sampler | None]:
         train, heldout = Store(job.tokens, "train"), Store(job.tokens, "heldout")
@@ -43,25 +50,24 @@ class MaskedTokens(Objective):
         return batch.masked.shape[1] * self.plan.vocab_size
 
     def describe(self, line: Metrics) -> str:
-        return (
-            f"held-out MLM loss {line['heldout_mlm_loss']:.3f} (unigram {line['heldout_unigram_loss']:.3f})"
-        )
+        loss, unigram = line[f"heldout_{self.prefix}_loss"], line["heldout_unigram_loss"]
+        return f"held-out {'MLM ' * (self.prefix == 'mlm')}loss {loss:.3f} (unigram {unigram:.3f})"
 
     def warnings(self, line: Metrics) -> Iterator[tuple[str, str]]:
-        return health.warnings(line, self.plan)
+        return health.warnings(line, line[f"heldout_{self.prefix}_loss"], self.plan)
 
-    def predict_masked(
+    def predict(
         self, model: Model, states: Tensor, batch: Batch[Tensor], weight: float | Tensor
     ) -> tuple[Tensor, dict[str, Term]]:
-        """Log-probabilities as [slots, vocabulary], and the terms of MLM."""
+        """Log-probabilities as [slots, vocabulary], and the terms of predicting the targets."""
         # The only fp32 copy of the logits. Compiled, it is never stored at all.
-        log_probs = stock.mlm_logits(model, states).log_softmax(dim=-1, dtype=torch.float32)
+        log_probs = stock.lm_logits(model, states).log_softmax(dim=-1, dtype=torch.float32)
         masked, targets = batch.masked.flatten(), batch.targets.flatten()
         losses = F.nll_loss(log_probs, targets, reduction="none")
         correct = -losses.detach() >= log_probs.detach().amax(dim=-1)  # On a CPU, argmax is much slower.
         terms = {
-            "mlm_loss": Term((losses * masked).sum(), "masked", weight),
-            "mlm_accuracy": Term((correct & masked).sum(), "masked"),
+            f"{self.prefix}_loss": Term((losses * masked).sum(), "masked", weight),
+            f"{self.prefix}_accuracy": Term((correct & masked).sum(), "masked"),
         }
         if not self.training:  # What ignoring all context would score.
             terms["unigram_loss"] = Term(-(self.log_unigrams[targets] * masked).sum(), "masked")
@@ -77,4 +83,5 @@ class MaskedTokens(Objective):
 
     def probe(self, ids: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> dict[str, Tensor]:
         """For each exported folder, one output for each token, to check the export against."""
-        raise NotImplementedError
+        hidden = stock.encode_ids(self.model, ids, positions, types, layout)
+        return {"model": stock.lm_logits(self.model, hidden)[..., 0]}

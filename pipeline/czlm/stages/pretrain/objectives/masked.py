@@ -4,16 +4,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from czlm.stages.pretrain.data.batches import Batch
-from czlm.stages.pretrain.objectives.base import MaskedTokens
+from czlm.stages.pretrain.objectives.base import Pretraining
 from czlm.training.model import stock
 from czlm.training.model.attention import Layout
 from czlm.training.objective import Scalars, Term, gather
 
 
-class MaskedLM(MaskedTokens):
+class MaskedLM(Pretraining):
     def forward(self, batch: Batch[Tensor], layout: Layout, scalars: Scalars) -> dict[str, Term]:
         hidden = stock.encode_ids(self.model, batch.ids, batch.positions, batch.types, layout)
-        _, terms = self.predict_masked(self.model, gather(hidden, batch.masked_at), batch, 1.0)
+        _, terms = self.predict(self.model, gather(hidden, batch.masked_at), batch, 1.0)
         if self.plan.settings.pair_task != "none":
             logits = stock.pair_logits(self.model, gather(hidden, batch.pair_at)).float()
             labels = batch.pair_labels.flatten()
@@ -22,7 +22,3 @@ class MaskedLM(MaskedTokens):
             )
             terms["pair_accuracy"] = Term((logits.argmax(dim=-1) == labels).sum(), "pairs")
         return terms
-
-    def probe(self, ids: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> dict[str, Tensor]:
-        hidden = stock.encode_ids(self.model, ids, positions, types, layout)
-        return {"model": stock.mlm_logits(self.model, hidden)[..., 0]}

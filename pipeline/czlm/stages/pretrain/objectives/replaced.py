@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from czlm.stages.pretrain.data.batches import Batch
 from czlm.stages.pretrain.objectives import adversarial, detection
-from czlm.stages.pretrain.objectives.base import MaskedTokens
+from czlm.stages.pretrain.objectives.base import Pretraining
 from czlm.stages.pretrain.objectives.sampling import gumbel_noise, sample
 from czlm.stages.pretrain.plan import Plan
 from czlm.training.model import stock
@@ -18,7 +18,7 @@ from czlm.training.objective import Scalars, Term, gather
 from czlm.training.records import Metrics
 
 
-class ReplacedTokenDetection(MaskedTokens):
+class ReplacedTokenDetection(Pretraining):
     def __init__(self, plan: Plan, discriminator: Model, generator: Model) -> None:
         super().__init__(plan, discriminator)
         self.generator, self.settings = generator, (settings := plan.settings)
@@ -42,7 +42,7 @@ class ReplacedTokenDetection(MaskedTokens):
             stock.encode_ids(self.generator, batch.ids, batch.positions, batch.types, layout), batch.masked_at
         )
         mle_weight = 1 + scalars["adversarial"] * (settings.mle_weight - 1)
-        log_probs, terms = self.predict_masked(self.generator, states, batch, mle_weight)
+        log_probs, terms = self.predict(self.generator, states, batch, mle_weight)
 
         if settings.training == "gumbel":
             perturbed = log_probs + gumbel_noise(batch.noise_keys.flatten(), log_probs.shape[-1])
@@ -116,7 +116,7 @@ class ReplacedTokenDetection(MaskedTokens):
     def probe(self, ids: Tensor, positions: Tensor, types: Tensor, layout: Layout) -> dict[str, Tensor]:
         states = stock.encode_ids(self.generator, ids, positions, types, layout)
         hidden = stock.encode(self.model, self.embed(ids), positions, types, layout)
-        outputs = {"generator": stock.mlm_logits(self.generator, states)[..., 0]}
+        outputs = {"generator": stock.lm_logits(self.generator, states)[..., 0]}
         if self._is_token_classifier:
             return outputs | {"model": hidden[..., 0], "detector": stock.detection_logits(self.model, hidden)}
         return outputs | {"model": stock.detection_logits(self.model, hidden)}

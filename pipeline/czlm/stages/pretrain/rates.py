@@ -1,0 +1,19 @@
+"""The learning rate of a run that sets none. docs/results.md has the grid that checks it."""
+
+from czlm.stages.pretrain.settings import PretrainSettings
+from czlm.training.settings import ModelSettings
+
+RATE, WIDTH, BATCH_TOKENS, STEPS = 8e-3, 128, 2048, 300
+"""The best rate for Muon, in a run of that width, batch and length."""
+ADAMW = 0.6
+"""AdamW's best rate, as a share of Muon's."""
+DETECTION = 0.5
+"""That of `rtd`, as a share of the other objectives'."""
+
+
+def learning_rate(model: ModelSettings, settings: PretrainSettings, batch_tokens: float, steps: int) -> float:
+    """A larger batch only makes up for a longer run. Above that rate the limit is stability, not noise."""
+    run = min((batch_tokens / BATCH_TOKENS) ** (1 / 3) * (STEPS / steps) ** (1 / 4), 1)
+    depth = 1 if model.family.pre_norm else min(2 / model.layers, 1) ** 0.5
+    method = (1 if settings.uses_muon else ADAMW) * (DETECTION if settings.objective == "rtd" else 1)
+    return float(f"{RATE * min(WIDTH / model.width, 1) * run * depth * method:.2g}")
