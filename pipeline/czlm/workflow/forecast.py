@@ -1,15 +1,22 @@
 """What a recipe would do and cost, worked out before anything runs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from czlm.errors import InputError
+from czlm.stages.corpus.stage import CorpusStage
+from czlm.stages.pretrain.advice import Advice, Allocation, advise
 from czlm.stages.pretrain.bench.results import TrainingSpeed
+from czlm.stages.tokens.format import TokenIndex
 from czlm.workflow import checks
 from czlm.workflow.stage import Cost, Sizes
 from czlm.workflow.wiring import Run
 from czlm_core.records import Record
+
+BYTES_A_TOKEN = 4
+"""Of Czech text, with a vocabulary of the usual size."""
 
 
 class StageForecast(BaseModel):
@@ -29,6 +36,7 @@ class Hours(BaseModel):
 
 
 class Forecast(Record):
+    format: int = 2
     stages: list[StageForecast]
     parameters: int
     """Of the last model made. Steps, tokens and FLOPs are summed over the stages that train."""
@@ -37,6 +45,7 @@ class Forecast(Record):
     tokens: int
     flops: float
     hours: Hours | None
+    advice: Advice | None = None
 
 
 class StudyForecast(Record):
@@ -44,8 +53,9 @@ class StudyForecast(Record):
     """Each as if it shared no stage with the others."""
 
 
-def forecast(run: Run, benchmark: Path | None = None) -> Forecast:
+def forecast(run: Run, benchmark: Path | None = None, allocation: Allocation | None = None) -> Forecast:
     """Also checks the recipe, apart from what has yet to be downloaded."""
+    speed = _speed_in(benchmark) if benchmark else None
     found = checks.check(run, skip_unfetched=True)
     costs = {name: cost for name, stage in run.stages.items() if (cost := stage.cost())}
     last, flops = list(costs.values())[-1], sum(cost.flops for cost in costs.values())
@@ -74,18 +84,48 @@ def forecast(run: Run, benchmark: Path | None = None) -> Forecast:
         steps=sum(cost.steps for cost in costs.values()),
         tokens=sum(cost.tokens for cost in costs.values()),
         flops=flops,
-        hours=_hours(flops, benchmark) if benchmark else None,
+        hours=_hours(flops, speed) if speed else None,
+        advice=_advice(run, replace(allocation, measured=speed)) if allocation else None,
     )
 
 
-def _hours(flops: float, benchmark: Path) -> Hours:
-    """By FLOPs, so that phases of another length than the benchmark's are priced too."""
+def _speed_in(benchmark: Path) -> TrainingSpeed:
     try:
-        speed = TrainingSpeed.read(benchmark)
+        return TrainingSpeed.read(benchmark)
     except (InputError, OSError):
         raise InputError(
             f"--bench {benchmark} is no benchmark result. Write one with `czlm bench pretrain RECIPE --json`."
         ) from None
+
+
+def _advice(run: Run, allocation: Allocation) -> Advice:
+    if not run.recipe.pretrain.has_steps:
+        raise InputError("--gpu-hours sizes a pretraining, and pretrain.steps is 0. Leave one of them out.")
+    tokens, source = _corpus_tokens(run)
+    advice = advise(run.pretraining.plan(), allocation, tokens)
+    return advice.model_copy(update={"assumptions": [*advice.assumptions, source]})
+
+
+def _corpus_tokens(run: Run) -> tuple[float, str]:
+    """How many there are, and how that is known."""
+    if (index := run.folder_of("tokens") / "index.json").exists():
+        tokens = sum(shard.tokens for shard in TokenIndex.read(index).splits["train"])
+        return tokens, f"a corpus of {tokens:,} tokens, as counted"
+    corpus = run.owner_of("corpus").recipe.corpus
+    sizes = {
+        source.name: CorpusStage(corpus.model_copy(update={"sources": (source,)})).input_bytes()
+        for source in corpus.sources
+    }
+    known = sum(filter(None, sizes.values()))
+    unknown = "".join(f"; the size of {name} is not known" for name, size in sizes.items() if size is None)
+    return (
+        known / BYTES_A_TOKEN,
+        f"{known / 1e9:.3g} GB of text before cleaning, at {BYTES_A_TOKEN} bytes a token{unknown}",
+    )
+
+
+def _hours(flops: float, speed: TrainingSpeed) -> Hours:
+    """By FLOPs, so that phases of another length than the benchmark's are priced too."""
     hours = flops / (speed.czlm.tokens_per_second * speed.flops_per_token) / 3600
     shape = f"{speed.model.architecture} {speed.model.layers} x {speed.model.width}"
     return Hours(

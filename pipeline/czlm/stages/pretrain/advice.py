@@ -1,0 +1,168 @@
+"""What a budget of GPU hours buys, worked out without the GPU. docs/performance.md explains the figures."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import BaseModel
+
+from czlm.stages.pretrain import cost
+from czlm.stages.pretrain.bench.results import TrainingSpeed
+from czlm.stages.pretrain.plan import Plan
+from czlm.stages.pretrain.settings import GeneratorSettings, suited_to
+from czlm.training.architectures import Size
+from czlm.training.settings import ModelSettings
+
+UTILISATION = 0.35
+"""Of a card's peak, at a width of 768 or more. ELECTRA-base reached it on an H200."""
+ENOUGH_TOKENS = {"causal": 20, "mlm": 100, "rtd": 100}
+"""For each parameter. With fewer, a smaller model makes better use of the budget."""
+MOST_PASSES = 20
+"""Further ones over the same text are taken to add nothing."""
+GPUS_A_NODE = 8
+
+
+class Card(NamedTuple):
+    flops: float
+    """Dense bf16, by the maker's data sheet."""
+    link: float
+    """Bytes a second in an all-reduce within a node."""
+    network: float = 100e9
+    """The same between nodes: four links of 200 Gb/s."""
+    kernels: float = 1.0
+    """How well its libraries use it, beside NVIDIA's."""
+    billed: float = 1.0
+    """GPU hours for an hour of one device."""
+
+
+CARDS = {
+    "A100": Card(312e12, 200e9),
+    "H100": Card(989e12, 350e9),
+    "MI250X": Card(191.5e12, 100e9, kernels=0.7, billed=0.5),  # A card is two devices.
+}
+
+
+class Option(BaseModel):
+    """One size of model, trained for the whole budget."""
+
+    size: Size | Literal["recipe"]
+    parameters: int
+    tokens: int
+    passes: float | None
+    """Over the corpus, if its size is known."""
+    tokens_per_second: float
+    efficiency: float
+    """The share of a step that is not the exchange of gradients."""
+
+
+class Advice(BaseModel):
+    card: str
+    devices: int
+    wall_hours: float
+    recipe_gpu_hours: float
+    """What the recipe's own steps would take."""
+    options: list[Option]
+    """The recipe's model first."""
+    suggested: Option
+    """Its tokens stop where further passes over the corpus would add nothing."""
+    assumptions: list[str]
+
+
+@dataclass(frozen=True)
+class Allocation:
+    gpu_hours: float
+    card_name: str
+    devices: int
+    measured: TrainingSpeed | None = None
+
+    @property
+    def card(self) -> Card:
+        return CARDS[self.card_name]
+
+    @property
+    def seconds(self) -> float:
+        return self.gpu_hours * 3600 / self.card.billed / self.devices
+
+    def flops(self, model: ModelSettings) -> float:
+        """That one device computes in a second."""
+        if (bench := self.measured) is None:
+            return self.card.flops * self.card.kernels * UTILISATION * _filling(model)
+        step = bench.batch_tokens / bench.czlm.tokens_per_second
+        parameters = cost.parameters(bench.model, bench.vocab_size, bench.seq_len)
+        computing = max(step - self.exchange(parameters, bench.ranks), step / 4)
+        each = bench.flops_per_token * bench.batch_tokens / computing / bench.ranks
+        return each * _filling(model) / _filling(bench.model)
+
+    def exchange(self, parameters: int, devices: int) -> float:
+        """Seconds of an all-reduce: in fp32 within a node, and in bf16 between nodes."""
+        each = 4 / self.card.link if devices <= GPUS_A_NODE else 2 / self.card.network
+        return 2 * (devices - 1) / devices * parameters * each
+
+    def assumptions(self) -> list[str]:
+        card, bench = self.card, self.measured
+        speed = (
+            f"the speed measured on {bench.ranks} x {bench.device} at a width of {bench.model.width}"
+            if bench
+            else f"{UTILISATION * card.kernels:.0%} of {card.flops / 1e12:.0f} TFLOP/s at a width of 768"
+        )
+        return [
+            f"{speed}, and less for narrower models",
+            f"{card.link / 1e9:.0f} GB/s within a node of {GPUS_A_NODE} devices, "
+            f"and {card.network / 1e9:.0f} GB/s between nodes",
+            *[f"a device costs {card.billed:g} GPU hours an hour"] * (card.billed != 1),
+            "no time for compiling, checkpoints or the other stages",
+        ]
+
+
+def advise(plan: Plan, allocation: Allocation, corpus_tokens: float | None) -> Advice:
+    sizes = () if plan.model.init_from else get_args(Size)
+    own, *others = (_option(plan, size, allocation, corpus_tokens) for size in ("recipe", *sizes))
+    enough = ENOUGH_TOKENS[plan.settings.objective]
+    useful = [
+        each.model_copy(update={"tokens": round(MOST_PASSES * corpus_tokens), "passes": MOST_PASSES})
+        if corpus_tokens and each.tokens > MOST_PASSES * corpus_tokens
+        else each
+        for each in others or [own]
+    ]
+    fed = [each for each in useful if each.tokens >= enough * each.parameters]
+    recipe_seconds = plan.tokens_until(plan.steps) / own.tokens_per_second
+    return Advice(
+        card=allocation.card_name,
+        devices=allocation.devices,
+        wall_hours=allocation.seconds / 3600,
+        recipe_gpu_hours=allocation.gpu_hours * recipe_seconds / allocation.seconds,
+        options=[own, *others],
+        suggested=fed[-1] if fed else useful[0],
+        assumptions=[
+            *allocation.assumptions(),
+            f"the best size is the largest with {enough} tokens a parameter, in {MOST_PASSES} passes at most",
+        ],
+    )
+
+
+def _option(
+    plan: Plan, size: Size | Literal["recipe"], allocation: Allocation, corpus_tokens: float | None
+) -> Option:
+    if size != "recipe":
+        model = ModelSettings(architecture=plan.model.architecture, size=size)
+        generator = GeneratorSettings(**plan.settings.generator.model_dump() | suited_to(model)["generator"])
+        settings = plan.settings.model_copy(update={"generator": generator})
+        plan = Plan(plan.seed, model, settings, plan.steps, plan.warmup, plan.vocab_size)
+    parameters = [cost.parameters(each, plan.vocab_size, plan.positions) for each in plan.models]
+    computing = plan.flops / allocation.devices / allocation.flops(plan.model)
+    # After the gradient, Muon sends its update in bf16, and DeepSpeed the weights.
+    rounds = 1.5 if plan.settings.uses_muon or plan.settings.engine == "deepspeed" else 1
+    exchanging = plan.steps * rounds * allocation.exchange(sum(parameters), allocation.devices)
+    pace = plan.tokens_until(plan.steps) / (computing + exchanging)
+    return Option(
+        size=size,
+        parameters=parameters[0],
+        tokens=round(pace * allocation.seconds),
+        passes=pace * allocation.seconds / corpus_tokens if corpus_tokens else None,
+        tokens_per_second=pace,
+        efficiency=computing / (computing + exchanging),
+    )
+
+
+def _filling(model: ModelSettings) -> float:
+    """Narrow matrices leave much of a card idle."""
+    return float(min(model.width / 768, 1) ** 0.75)
