@@ -1,4 +1,4 @@
-"""Users' tables, a row at a time: CSV, TSV and JSON Lines (also compressed), Excel and Parquet.
+"""Users' tables, a row at a time: CSV, TSV, JSON and JSON Lines (also compressed), Excel and Parquet.
 
 columns = {"text": Column(chosen="title"), "text2": Column(usual=SECOND_TEXT)}
 for row in read_table(path, TableSettings(), columns, left_out):
@@ -38,6 +38,7 @@ FORMATS = {
     ".parquet": typed.parquet,
 }
 TABLE_SUFFIXES = (".csv", ".tsv", *FORMATS)
+"""Those that a folder is searched for. A .json file is a table only if it is named, since most are not."""
 
 
 class Row(NamedTuple):
@@ -77,12 +78,12 @@ def scan_table(
     Spreadsheets drop the empty cells at the end of a row. Without `short_rows` such a row is a bad one.
     """
     suffix = suffix or format_suffix(path)
-    if suffix in (".xls", ".ods", ".json"):
+    if suffix in (".xls", ".ods"):
         raise InputError(
             f"{path}: cannot read this format. Save it as .csv, .tsv, .xlsx, .jsonl or .parquet."
         )
     layout = Layout(path, settings, columns, limit, whole)
-    rows = FORMATS.get(suffix, delimited.rows)(layout)
+    rows = (typed.json_array if suffix == ".json" else FORMATS.get(suffix, delimited.rows))(layout)
     while isinstance(first := next(rows, None), BadRecord):
         yield first
     if first is None:

@@ -1,4 +1,4 @@
-"""Formats whose cells have types: JSON Lines, Excel and Parquet."""
+"""Formats whose cells have types: JSON, JSON Lines, Excel and Parquet."""
 
 import json
 import warnings
@@ -11,7 +11,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 from czlm_core.errors import InputError
-from czlm_core.lines import DAMAGE, BadRecord, damaged, open_bytes, scan_lines
+from czlm_core.lines import DAMAGE, BadRecord, damaged, open_bytes, refusing, scan_lines
 from czlm_core.tables.layout import ROWS_ABOVE_HEADER, Layout, RawRow
 
 OBJECTS_THAT_NAME_COLUMNS = 1000
@@ -26,6 +26,26 @@ def json_lines(layout: Layout) -> Iterator[RawRow | BadRecord]:
         for number, line in lines
         if isinstance(line, BadRecord) or line.strip()
     )
+    return _object_rows(objects)
+
+
+def json_array(layout: Layout) -> Iterator[RawRow | BadRecord]:
+    """It is read whole. JSON Lines often have this file name too."""
+    text = "".join(refusing(layout.path, scan_lines(layout.path, layout.settings.encoding, layout.limit)))
+    try:
+        items = json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        if not text.lstrip().startswith("["):
+            return json_lines(layout)
+        raise InputError(
+            f"{layout.path} is not valid JSON: {error}. Correct it, or export it again."
+        ) from None
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise InputError(f'{layout.path} is not an array of objects. Write it as [{{"text": "..."}}, ...].')
+    return _object_rows((f"object {number}", item) for number, item in enumerate(items, 1))
+
+
+def _object_rows(objects: Iterator[tuple[str, dict[str, Any] | BadRecord]]) -> Iterator[RawRow | BadRecord]:
     keys: dict[str, None] = {}
     head = []
     for where, fields in objects:
