@@ -34,6 +34,7 @@ PATTERNS: dict[Part, list[str]] = {
     "tokenizer": ["config.json", *TOKENIZER_FILES],
     "model": [
         "README.md",
+        "generation_config.json",
         *SENTENCE_FILES,
         *(place + name for place in ("", "*/") for name in ("config.json", *TOKENIZER_FILES, SAFETENSORS)),
     ],

@@ -42,6 +42,7 @@ class Embedder:
                 f"{folder} does not load: {reason} Restore its files, or name another model."
             ) from error
         self.tokenizer = self.model.tokenizer
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token  # GPT-2 has none.
         limit = length_limit(self.tokenizer, self.model.transformers_model.config)
         self.max_length: int = min(limit, max_length or limit)
         self.model.max_seq_length = self.max_length

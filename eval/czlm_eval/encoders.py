@@ -11,6 +11,9 @@ from czlm_core.files import file_digest
 from czlm_core.models import encoder_folder, locate, sentence_files, tokenizer_files, weight_files
 from czlm_eval.digests import digest, stamps
 
+WRITER_KEY = "czlm"
+"""Where the config of a model that was fine-tuned for generation says how it writes."""
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -24,6 +27,7 @@ class Encoder:
     """The folder named, which sentence-transformers opens."""
     modules_digest: str | None
     """Of a sentence-transformers model's pooling, Dense modules, prompts and length; None for a plain one."""
+    causal: bool = False
 
 
 def open_encoder(source: str) -> Encoder:
@@ -43,13 +47,21 @@ def _identify(root: Path, _stamps: object) -> Encoder:
     folder = encoder_folder(root)
     try:
         config = json.loads((folder / "config.json").read_bytes())
-        width = int(config.get("hidden_size") or config["dim"])
+        width = int(config.get("hidden_size") or config.get("n_embd") or config["dim"])
     except (ValueError, KeyError, AttributeError) as error:
-        raise InputError(f"{folder}/config.json gives no hidden_size. Name a BERT-like encoder.") from error
+        raise InputError(
+            f"{folder}/config.json gives no hidden_size. Name a model like BERT or Llama."
+        ) from error
     shape = digest([file_digest(file) for file in [folder / "config.json", *tokenizer_files(folder)]])
     weights = digest([shape, *map(file_digest, weight_files(folder))])
     modules = list(map(file_digest, sentence_files(root)))
-    return Encoder(folder, width, shape, weights, root, digest(modules) if modules else None)
+    return Encoder(
+        folder, width, shape, weights, root, digest(modules) if modules else None, is_causal(config)
+    )
+
+
+def is_causal(config: dict[str, Any]) -> bool:
+    return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.get("architectures") or ())
 
 
 def length_limit(tokenizer: Any, config: Any) -> int:

@@ -19,12 +19,12 @@ class TaskMetrics(evaluate.Metric):  # type: ignore[misc]
     """Its `config_name` is the task's kind."""
 
     def _info(self) -> Any:
-        match kind_named(self.config_name).answer_type:
-            case [each]:
-                feature = datasets.List(datasets.Value(each))
-            case whole:
-                feature = datasets.Value(whole)
-        features = datasets.Features({"predictions": feature, "references": feature})
+        def feature(name: str | list[str]) -> Any:
+            return datasets.Value(name) if isinstance(name, str) else datasets.List(datasets.Value(name[0]))
+
+        kind = kind_named(self.config_name)
+        gold, given = feature(kind.answer_type), feature(kind.prediction_type or kind.answer_type)
+        features = datasets.Features({"predictions": given, "references": gold})
         return evaluate.MetricInfo(description="Points out of 100.", citation="", features=features)
 
     def _compute(

@@ -74,6 +74,8 @@ class Evaluation:
         }
         if encoder and training and training.pooling == "own":
             row["modules"] = encoder.modules_digest
+        if system.method and (options := system.method.options(unit.task)):
+            row["options"] = options
         name = f"{unit.task.name}-{system.method_name or system.baseline}-{digest(row)[:8]}"
         return Slot(self.out, name, digest([row, unit.fold, unit.seed, training and training.rate]))
 
@@ -81,9 +83,12 @@ class Evaluation:
         system = unit.system
         if system.model is None:
             return None
-        if system.baseline and system.is_pretrained:
-            return open_encoder(self.baseline_folders.get(system.model, system.model))
-        return open_encoder(self.models[system.model])
+        other = system.baseline and system.is_pretrained
+        source = self.baseline_folders.get(system.model, system.model) if other else self.models[system.model]
+        encoder = open_encoder(source)
+        if system.method:
+            system.method.check_model(source, encoder.causal, unit.task)
+        return encoder
 
     def _baseline(self, unit: Unit) -> str | None:
         """None also for a baseline with the weights of a model under evaluation: they share their units."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 BIO_TAG = re.compile(r"O|[BIES]-\S+")
 
 Answer = str | float | tuple[str, ...]
-"""A label, a similarity score, a text's labels, or one tag a word."""
+"""A label, a similarity score, a text's labels, one tag a word, a written text, or its references."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +33,12 @@ class Reading:
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, texts: tuple[str, ...], answer: Answer, place: str, group: str = "") -> None:
+    def add(
+        self, texts: tuple[str, ...], answer: Answer, place: str, group: str = "", empty: bool = False
+    ) -> None:
+        """`empty` allows an empty text."""
         texts = tuple(map(tidy, texts))
-        if all(texts):
+        if empty or all(texts):
             self.examples.append(Example(texts, answer, place, group=group))
         else:
             self.left_out["empty text"] += 1
@@ -43,6 +46,10 @@ class Reading:
 
 def flat(answer: Answer | list[str]) -> tuple[str | float, ...]:
     return tuple(answer) if isinstance(answer, tuple | list) else (answer,)
+
+
+def references(answer: Answer) -> tuple[str, ...]:
+    return tuple(map(str, flat(answer)))
 
 
 def number(cell: str) -> float | None:

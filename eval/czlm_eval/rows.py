@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from statistics import fmean, stdev
 
 import numpy as np
@@ -67,6 +68,7 @@ class Row:
         by_seed = [fmean(run.test for run in runs if run.seed == first.seed) for first in self.folds[0]]
         gold = [answer for run in self.runs for answer in self._gold(run)]
         predicted = [answer for run in self.runs for answer in run.predicted]
+        means = {key: fmean(run[key] for run in measured if key in run) for some in measured for key in some}
         name = "-".join(re.findall(r"\w+", f"{system.name} {system.method_name or ''}"))
         file = f"predictions/{task.settings.name}/{name[-80:]}-{digest(system.name)[:4]}"
         return Score(
@@ -77,13 +79,13 @@ class Row:
             low=low,
             high=high,
             std=stdev(by_seed) if len(by_seed) > 1 else None,
-            metrics={metric: fmean(run[metric] for run in measured) for metric in measured[0]},
+            metrics=means,
             runs=runs,
             per_class=self._per_class(gold, predicted),
             confusion=confusion(task.labels, gold, predicted)
             if 0 < len(task.labels) <= MOST_LABELS_IN_MATRIX and not task.settings.spec.several_labels
             else [],
-            flags=list(self._flags(runs)),
+            flags=[*self._flags(runs), *task.settings.spec.flags(means, self.runs)],
             training=self._training(),
             predictions=self._write_predictions(f"{file}.jsonl", self.runs),
             kept=self._kept(f"{file}.kept.jsonl"),
@@ -93,9 +95,9 @@ class Row:
         return self.task.answers(self.task.splits[run.fold].test)
 
     def _measure(self, run: Outcome) -> dict[str, float]:
-        return evaluate_module.compute(
-            self.task.settings.kind, self.task.metrics, self._gold(run), run.predicted
-        )
+        settings = self.task.settings
+        scores = evaluate_module.compute(settings.kind, self.task.metrics, self._gold(run), run.predicted)
+        return scores | settings.spec.measure(self.task, run)
 
     def _run_score(self, run: Outcome, measured: dict[str, float]) -> RunScore:
         simple, method = self.units[0].system.simple, self.units[0].system.method
@@ -202,9 +204,10 @@ class Row:
                 "gold": example.answer,
                 "predicted": answer,
             }
+            | (written.model_dump() if written else {})
             for run in runs
-            for example, answer in zip(
-                self.task.pick(self.task.splits[run.fold].test), run.predicted, strict=True
+            for example, answer, written in zip_longest(
+                self.task.pick(self.task.splits[run.fold].test), run.predicted, run.written
             )
         )
         lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

@@ -19,14 +19,15 @@ from czlm_core.tables import TableSettings
 if TYPE_CHECKING:
     from czlm_eval.tasks.base import Method, TaskKind
 
-KindName = Literal["classification", "sts", "tagging", "retrieval", "multilabel"]
+KindName = Literal["classification", "generation", "sts", "tagging", "retrieval", "multilabel"]
 """Each is a module in czlm_eval.tasks. The first is the default."""
-Part = Literal["train", "dev", "test"]
+Part = Literal["train", "dev", "test", "forms"]
 Reader = Literal["auto", "table", "aligned", "classes", "bio", "conllu"]
 Pooling = Literal["mean", "cls"]
 UsedPooling = Literal[Pooling, "own"]
 """`own` is that of a sentence-transformers model."""
 Curriculum = Literal["none", "short-first", "frequent-first"]
+Search = Literal["greedy", "beam", "sample"]
 Rates = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 SMALL_NETWORKS = {"cnn": "CNN", "lstm": "BiLSTM", "gru": "BiGRU"}
@@ -64,6 +65,10 @@ class Columns(Settings):
     """The column of a pair's second text."""
     label: PositiveInt | str | None = None
     """The column of the label, the score or the tag."""
+    source: PositiveInt | str | None = None
+    """For generation, the column of the facts or the text to write from."""
+    target: PositiveInt | str | None = None
+    """For generation, the column of the text to write."""
     group: PositiveInt | str | None = None
     """Rows with the same value in this column, such as an article's id, stay on one side of every split."""
 
@@ -90,13 +95,26 @@ class Published(Settings):
     """Points out of 100, by model."""
 
 
+class CvaeSettings(Settings):
+    """The latent variable of the cvae method."""
+
+    size: PositiveInt = 16
+    """Its units."""
+    free_bits: float = Field(default=0.25, ge=0)
+    """The KL, in nats, that each unit may use at no cost."""
+    word_dropout: float = Field(default=0.1, ge=0, lt=1)
+    """The share of a text's tokens that training hides, so that the model needs the variable."""
+    annealing: float = Field(default=0.5, ge=0, le=1)
+    """The share of training over which the KL's weight grows from 0 to 1."""
+
+
 class TaskFiles(Settings):
     """What a task is, and where its examples are."""
 
     name: str = Field(pattern=r"^\w[\w.-]*$")
     """The task's name in tables and file names; a shipped name brings that task's settings."""
     kind: Annotated[Literal[KindName, "sentiment"], KIND_SYNONYMS] = "sentiment"
-    """classification (or sentiment), multilabel, sts (a score for two texts), tagging or retrieval."""
+    """classification (or sentiment), multilabel, sts (a pair's score), tagging, retrieval or generation."""
     path: Incidental[Path | None] = None
     """A file or a folder with all of the task's examples."""
     train: Incidental[Path | None] = None
@@ -105,8 +123,10 @@ class TaskFiles(Settings):
     """The development file; without one, `dev_share` of the training data is set aside."""
     test: Incidental[Path | None] = None
     """The test file, where the split is given."""
+    forms: Incidental[Path | None] = None
+    """For generation, a JSON file with the inflected forms of names, by which the facts are scored."""
     files: dict[Part, str] = {}
-    """The names of the train, dev and test files inside the folder `path`."""
+    """The names of the train, dev, test and forms files inside the folder `path`."""
     download: Incidental[tuple[RemoteFile, ...]] = ()
     """The files to download when neither `path` nor `test` is given."""
 
@@ -139,13 +159,22 @@ class TaskSettings(TableSettings, TaskFiles):
     metric: str | None = None
     """The headline metric; by default the kind's first, such as macro_f1, micro_f1, pearson or entity_f1."""
     methods: tuple[str, ...] = ()
-    """For labels: classifier (the default), frozen, zero-shot. For sts: cross-encoder, siamese, zero-shot."""
+    """Ways to score it, such as classifier, frozen, zero-shot, few-shot, siamese, likelihood or cvae."""
     epochs: PositiveInt | None = None
     """Replaces `eval.epochs` for this task."""
     rates: Rates | None = None
     """Replaces `eval.rates` for this task."""
     max_length: int | None = Field(default=None, ge=8)
     """Replaces `eval.max_length` for this task."""
+    shots: NonNegativeInt = 1
+    """For few-shot, the examples of each label in the prompt."""
+    constraints: bool = True
+    """For generation, enforce the source's names and numbers while decoding."""
+    decoding: Search = "beam"
+    """For generation, how the scored text is found."""
+    temperature: PositiveFloat = 1
+    """For generation, that of the variants by which diversity is measured."""
+    cvae: CvaeSettings = CvaeSettings()
 
     credit: str = ""
     """Who made the data, for tables and model cards."""
@@ -205,6 +234,8 @@ class TaskSettings(TableSettings, TaskFiles):
             )
         if (self.labels or self.skip_labels) and not kind.takes_labels:
             raise ValueError(f"a {kind.name} task takes no `labels` or `skip_labels`; remove them")
+        if (self.forms or "forms" in self.files) and kind.name != "generation":
+            raise ValueError(f"a {kind.name} task takes no `forms`; remove it, or set `kind: generation`")
         _refuse_repeats("methods", self.methods)
         _refuse_repeats("rates", self.rates or ())
         return self
@@ -220,7 +251,7 @@ class EvalSettings(Settings):
     rates: Rates | None = None
     """Learning rates to choose from; by default 2e-5, 5e-5 and 1.25e-4, times 768 over the model's width."""
     epochs: PositiveInt | None = None
-    """Passes over the training data, of which the best is kept; by default 4, and 10 for sts."""
+    """Passes over the training data, of which the best is kept; by default 4; 10 for sts, generation."""
     min_steps: Annotated[NonNegativeInt, Added(0)] = 100
     """Where `epochs` is not set, a small task gets more epochs, so that it trains for this many steps."""
     batch_size: PositiveInt = 32

@@ -124,15 +124,14 @@ def _sheet(task: TaskResult) -> Sheet:
             if best and other == best.title:
                 p_value = "<0.001" if pair.p_holm < 0.001 else f"{pair.p_holm:.3f}"
                 against[this] = [f"{sign * pair.difference:+z.1f}", p_value]
-    others = [
-        each for each in task.spec.metrics if each.name in task.scores[0].metrics.keys() - {task.metric}
-    ]
+    titles = {each.name: each.title for each in task.spec.metrics} | dict(task.spec.figures)
+    others = [name for name in titles if name in task.scores[0].metrics.keys() - {task.metric}]
     rows = [
         [
             score.title + " (!)" * any(run.collapsed for run in score.runs),
             f"{score.mean:.1f}",
             f"{score.low:.1f} to {score.high:.1f}",
-            *(f"{score.metrics[each.name]:.1f}" for each in others),
+            *(f"{score.metrics[name]:.1f}" for name in others),
             *against.get(score.title, ["", ""]),
         ]
         for score in task.scores
@@ -141,7 +140,7 @@ def _sheet(task: TaskResult) -> Sheet:
     return Sheet(
         title=task.name,
         caption=f"{task.protocol}; {sizes}{task.test:,} test examples.",
-        header=["model", task.headline.title, "95% interval", *(each.title for each in others), "gap", "p"],
+        header=["model", task.headline.title, "95% interval", *(titles[name] for name in others), "gap", "p"],
         rows=rows,
         notes=list(_notes(task, best.title if best and against else None)),
     )

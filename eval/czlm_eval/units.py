@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from czlm_core.records import Record
+from czlm_core.records import Frozen, Record
 from czlm_eval.encoders import Encoder
 from czlm_eval.examples import Answer
 from czlm_eval.names import short_names
@@ -15,8 +15,6 @@ from czlm_eval.splits import Split
 if TYPE_CHECKING:
     from czlm_eval.tasks.base import Baseline, Method
 
-# The best rate falls about as fast as models widen, so one grid, scaled, serves tiny and large ones.
-RATES_AT_WIDTH_768 = (2e-5, 5e-5, 1.25e-4)
 SMALL_NETWORK_RATES = (1e-3, 3e-3)
 SMALL_NETWORK_EPOCHS = 10
 FEWEST_TO_CHOOSE_BY = 30
@@ -84,11 +82,22 @@ class Training:
     """Development data does not choose the epoch."""
 
 
+class Written(Frozen):
+    """What a generator wrote for a test example, besides the text that is scored."""
+
+    notice: str | None = None
+    """What is wrong with that text."""
+    plain: str
+    """Greedy and without constraints, as stock transformers writes it."""
+    variants: tuple[str, ...] = ()
+
+
 class Outcome(Record):
     """What a unit leaves in units/KEY.json."""
 
     remedy = "Delete it and run the evaluation again."
 
+    format: int = 2
     fold: int
     seed: int | None = None
     rate: float | None = None
@@ -101,6 +110,9 @@ class Outcome(Record):
     max_length: int = 0
     predicted: list[Answer]
     """For the fold's test examples, in their order."""
+    written: list[Written] = []
+    figures: dict[str, float] = {}
+    """What its method says of the training."""
 
     @property
     def dev(self) -> float:
@@ -112,7 +124,9 @@ def plan(settings: EvalSettings, models: Sequence[str], start: str | None = None
     units = []
     for task in settings.tasks:
         for system in _systems(task, settings, models, start):
-            seeded = system.is_trained or system.baseline == "random"
+            seeded = (
+                system.is_trained or system.baseline == "random" or (system.method and system.method.seeded)
+            )
             rates = len(_rates(task, system, settings, 768)) if system.is_trained else 1
             units += [
                 Unit(task, system, fold, seed, rate_index)
@@ -161,9 +175,7 @@ def _rates(task: TaskSettings, system: System, settings: EvalSettings, width: in
     if system.baseline in SMALL_NETWORKS:
         return SMALL_NETWORK_RATES
     return (
-        task.rates
-        or settings.rates
-        or tuple(float(f"{rate * 768 / width:.3g}") for rate in RATES_AT_WIDTH_768)
+        task.rates or settings.rates or tuple(float(f"{rate * 768 / width:.3g}") for rate in task.spec.rates)
     )
 
 
@@ -183,9 +195,12 @@ def _systems(
         if baseline == "random":
             for model in models:
                 name = "random weights" if len(models) == 1 else f"{model} with random weights"
-                yield from (System(name, model, baseline, method) for method in task.scoring_methods)
-        elif baseline in SMALL_NETWORKS and task.has_training_data and task.spec.small_network_method:
-            yield System(SMALL_NETWORKS[baseline], None, baseline, task.spec.small_network_method)
+                methods = task.scoring_methods[: task.spec.random_methods]
+                yield from (System(name, model, baseline, method) for method in methods)
+        elif (
+            baseline in task.spec.small_networks and task.has_training_data and task.spec.small_network_method
+        ):
+            yield System(task.spec.small_networks[baseline], None, baseline, task.spec.small_network_method)
         for simple in task.spec.baselines:
             asked = baseline == (simple.name if simple.name in settings.baselines else simple.comes_with)
             if asked and (task.has_training_data or not simple.learns):

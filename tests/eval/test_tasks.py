@@ -27,6 +27,7 @@ FOLDERS = {
     "cna": "sts/cna",
     "cnec": "ner/cnec",
     "ud-cac": "ud",
+    "cs-restaurants": "generation/cs_restaurants",
 }
 
 
@@ -54,6 +55,7 @@ def given_split(folder, train, test, **keys):
         ("cna", 0, 1200),
         ("cnec", 4688 + 577, 585),
         ("ud-cac", 603, 628),
+        ("cs-restaurants", 1405 + 416, 596),  # Different sources.
     ],
 )
 def test_public_tasks_load_with_their_published_counts_and_digests(name, training, test):

@@ -21,7 +21,7 @@ def read_examples(path: Path, task: TaskSettings) -> Reading:
             raise InputError(f"{place} has no group in the column {task.columns.group}. Fill it in.")
         if task.respace:
             texts = [respaced(tidy(text)) for text in texts]
-        reading.add(tuple(texts), parse_answer(answer, place, task), place, group)
+        reading.add(tuple(texts), parse_answer(answer, place, task), place, group, task.spec.empty_texts)
     return reading
 
 
@@ -37,10 +37,11 @@ def _rows(path: Path, task: TaskSettings, reading: Reading) -> list[Row]:
 
 def _refuse_joined_rows(path: Path, rows: list[Row], task: TaskSettings) -> None:
     """Two stray quotation marks turn the rows between them into one field of valid CSV."""
-    answers = {row.cells["label"].strip() for row in rows} - {""}
+    *_, key = task.spec.columns
+    answers = {row.cells[key].strip() for row in rows} - {""}
     numeric = task.spec.answer_type == "float64"
     for row in rows:
-        ends = [line.get("label", "").strip() for line in row.unquoted]
+        ends = [line.get(key, "").strip() for line in row.unquoted]
         if ends and all(end in answers or (numeric and number(end) is not None) for end in ends):
             raise InputError(
                 f"{path}, {row.where} opens a quotation that runs over several lines, which look like rows. "

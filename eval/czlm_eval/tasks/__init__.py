@@ -38,7 +38,7 @@ def _load(settings_json: str, _stamps: object) -> Task:
 
 def _paths(task: TaskSettings) -> dict[str, Path]:
     if task.test:
-        given = {"train": task.train, "dev": task.dev, "test": task.test}
+        given = {"train": task.train, "dev": task.dev, "test": task.test, "forms": task.forms}
         return {part: path for part, path in given.items() if path}
     if not download.is_fetched(task):
         raise InputError(
@@ -49,4 +49,8 @@ def _paths(task: TaskSettings) -> dict[str, Path]:
         raise InputError(f"{root} is a file, but task {task.name} needs the folder of {task.files['test']}.")
     parts = [part for part in ("train", "dev", "test") if part in task.files]
     files = dict[str, str](task.files.items())
-    return {part: root if root.is_file() else root / files[part] for part in parts} or {"all": root}
+    paths: dict[str, Path] = {part: root if root.is_file() else root / files[part] for part in parts} or {
+        "all": root
+    }
+    forms = task.forms or ("forms" in files and root / files["forms"])
+    return paths | ({"forms": forms} if forms else {})

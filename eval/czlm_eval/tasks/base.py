@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -14,7 +14,7 @@ from czlm_eval.digests import digest
 from czlm_eval.encoders import Encoder
 from czlm_eval.examples import Answer, Example, Reading, flat
 from czlm_eval.metrics import Metric
-from czlm_eval.settings import Reader, TaskSettings
+from czlm_eval.settings import SMALL_NETWORKS, Reader, TaskSettings
 from czlm_eval.splits import Split, make_splits
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """A way to get a task's answers from an encoder."""
+    """A way to get a task's answers from a model."""
 
     name: ClassVar[str]
     trained: ClassVar[bool] = True
@@ -74,6 +74,24 @@ class Method(ABC):
     """It makes one vector of each text, as `eval.pooling` says."""
     in_title: ClassVar[bool] = True
     """A row's title names it. A kind's only method needs no naming."""
+    causal: ClassVar[bool | None] = None
+    """Whether it needs a causal language model or an encoder. None takes either."""
+    seeded: ClassVar[bool] = False
+    """It runs once for each seed, though it does not fine-tune."""
+
+    def check_model(self, name: str, causal: bool, task: TaskSettings) -> None:
+        if self.causal not in (None, causal):
+            kinds = "an encoder", "a causal model"
+            others = [each.name for each in task.spec.methods if each.causal in (None, causal)]
+            remedy = f"set `methods` to {' or '.join(others)}" if others else "remove the task"
+            raise InputError(
+                f"{name} is {kinds[causal]}, but the {self.name} method of task {task.name} needs "
+                f"{kinds[not causal]}. Choose another model, or {remedy}."
+            )
+
+    def options(self, task: TaskSettings) -> dict[str, object]:
+        """Those of the task's settings that shape the outcomes of this method alone."""
+        return {}
 
     @abstractmethod
     def run(
@@ -107,6 +125,14 @@ class Baseline:
     """A task without training data goes without it."""
 
 
+def has_columns(path: Path, task: TaskSettings, columns: Mapping[str, Column]) -> bool:
+    try:
+        next(scan_table(path, task, columns, Counter()), None)
+    except NoHeader:
+        return False
+    return True
+
+
 class TaskKind(ABC):
     """Importing a kind must load neither torch nor scikit-learn: every recipe check does it."""
 
@@ -120,19 +146,31 @@ class TaskKind(ABC):
     answer_name = "label"
     answer_type: str | list[str] = "string"
     """An answer's type in the `datasets` library; in a list, if an answer is a list."""
+    prediction_type: str | None = None
+    """The same for a prediction, where that differs."""
     metrics: tuple[Metric, ...]
     """The default headline comes first."""
+    figures: Mapping[str, str] = {}
+    """The titles of those of `measure`'s figures that tables show."""
     methods: tuple[Method, ...]
     baselines: tuple[Baseline, ...]
     small_network_method: Method | None = None
     """How the CNN and the recurrent baselines learn it, if they can."""
+    small_networks: Mapping[str, str] = SMALL_NETWORKS
+    """The titles of those that can."""
+    random_methods: int | None = None
+    """How many of a task's methods are also scored with random weights; by default all."""
     epochs = 4
+    rates: tuple[float, ...] = (2e-5, 5e-5, 1.25e-4)
+    """At width 768. The best rate falls about as fast as models widen, so one grid, scaled, serves all."""
     takes_labels = False
     """Whether `labels` and `skip_labels` apply."""
     several_labels = False
     """An answer is a set of labels, which may be empty."""
     stratified = True
     augmentable = True
+    empty_texts = False
+    """A row with an empty text is an example too."""
     answers_needed = 1
     """How many different answers the metrics need in a development or test set."""
 
@@ -152,15 +190,13 @@ class TaskKind(ABC):
 
     def recognises(self, reader: Reader, files: list[Path], task: TaskSettings) -> bool:
         """Whether files that the user gave no kind are of this one."""
-        try:
-            if reader == "table":
-                next(scan_table(files[0], task, self.columns_of(task), Counter()), None)
-        except NoHeader:
-            return False
-        return reader == "table"
+        return reader == "table" and has_columns(files[0], task, self.columns_of(task))
 
     def files(self, path: Path, task: TaskSettings) -> list[Path]:
         return readers.locate(path, task)[1]
+
+    def read(self, path: Path, task: TaskSettings) -> Reading:
+        return readers.read(path, task)
 
     def parse_answer(self, cell: str) -> Answer:
         """Raises ValueError, with the remedy, for a cell that is no answer."""
@@ -185,9 +221,17 @@ class TaskKind(ABC):
 
         return spread(predicted) < LEAST_SPREAD * spread(gold)
 
+    def measure(self, task: Task, run: "Outcome") -> dict[str, float]:
+        """Figures that need more than the answers. They have no intervals, and cannot be the headline."""
+        return {}
+
+    def flags(self, means: dict[str, float], runs: Sequence["Outcome"]) -> Iterable[str]:
+        """What a reader of a row must know, given its mean figures."""
+        return ()
+
     def load(self, paths: Mapping[str, Path], settings: TaskSettings) -> Task:
         """`paths` holds all of the examples, or those of train, dev and test."""
-        readings = {part: readers.read(path, settings) for part, path in paths.items()}
+        readings = {part: self.read(path, settings) for part, path in paths.items()}
         labels = self.find_labels(readings, settings)
         examples: list[Example] = []
         parts = {}

@@ -7,6 +7,7 @@ from typing import Any
 from czlm_core.errors import InputError
 from czlm_core.tables import FIRST_TEXT, SECOND_TEXT, Column
 from czlm_eval import baselines, metrics
+from czlm_eval.encoders import Encoder
 from czlm_eval.examples import Answer, Example, Reading, number
 from czlm_eval.frozen import ByNames, Frozen
 from czlm_eval.metrics import Metric
@@ -14,7 +15,7 @@ from czlm_eval.settings import Reader, TaskSettings
 from czlm_eval.tasks.base import Baseline, Method, Task, TaskKind
 from czlm_eval.tasks.labels import name_classes
 from czlm_eval.training.method import FineTuning, LabelCodec
-from czlm_eval.units import Outcome
+from czlm_eval.units import Outcome, Training, Unit
 
 TEXT = (
     "texts?|texty|reviews?|reviewtext|sentence|post|comment|content|document|tweet"
@@ -37,6 +38,24 @@ class Classifier(FineTuning):
 
     def codec(self, labels: Sequence[str], training: Sequence[Example]) -> LabelCodec:
         return LabelCodec(labels, per_word=False)
+
+
+class FewShot(Method):
+    name = "few-shot"
+    trained = False
+    fits = "examples in the prompt"
+    causal = seeded = True
+
+    def options(self, task: TaskSettings) -> dict[str, object]:
+        return {"shots": task.shots}
+
+    def run(
+        self, task: Task, unit: Unit, training: Training, encoder: Encoder | None, added: Sequence[Example]
+    ) -> tuple[Outcome, None]:
+        from czlm_eval.generation import few_shot
+
+        assert encoder
+        return few_shot.run(task, unit, training, encoder), None
 
 
 def majority(task: Task, fold: int) -> Outcome:
@@ -104,7 +123,7 @@ class Classification(TaskKind):
         "label": Column(usual=f"{LABEL}|gold|goldlabel"),
     }
     metrics: tuple[Metric, ...] = (metrics.MACRO_F1, metrics.ACCURACY)
-    methods: tuple[Method, ...] = (Classifier(), Frozen(), ByNames())
+    methods: tuple[Method, ...] = (Classifier(), Frozen(), ByNames(), FewShot())
     baselines = (
         Baseline("majority", "majority class", majority, constant=True, learns=True),
         Baseline("tfidf", "TF-IDF", tfidf, learns=True),

@@ -64,6 +64,7 @@ class CrossEncoder(Regression):
     """Reads both texts together, in both orders, and learns standardised scores."""
 
     name = "cross-encoder"
+    causal = False  # A causal model's stock head has no bias, so it cannot give the task's scale.
 
     def codec(self, labels: Sequence[str], training: Sequence[Example]) -> ScoreCodec:
         scores = np.array([example.answer for example in training])

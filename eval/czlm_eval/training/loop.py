@@ -6,8 +6,9 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -32,6 +33,19 @@ ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION,
 log = logging.getLogger(__name__)
 
 
+class Material(Protocol):
+    """What the loop trains on."""
+
+    @property
+    def examples(self) -> Sequence[Example]: ...
+
+    @property
+    def lengths(self) -> Sequence[int]: ...
+
+    def loss(self, network: Any, indices: list[int], epoch: int, done: float) -> Tensor:
+        """The mean over those examples. `done` is the share of the steps that have been taken."""
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """The training examples, ready for the network."""
@@ -42,13 +56,23 @@ class TrainingSet:
     targets: Sequence[Sequence[float]]
     """Each example's class id, tag ids or scaled score."""
 
+    @property
+    def lengths(self) -> list[int]:
+        return [item.length for item in self.views[0]]
+
+    def loss(self, network: Network, indices: list[int], epoch: int, done: float) -> Tensor:
+        device = next(network.parameters()).device
+        items = [self.views[(epoch + index) % len(self.views)][index] for index in indices]
+        targets = torch.tensor([value for index in indices for value in self.targets[index]], device=device)
+        return network.method.loss(_forward(network, items, device), targets)
+
 
 def uses_bf16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def fit(
-    network: Network, data: TrainingSet, training: Training, dev_score: Callable[[], float]
+    network: nn.Module, data: Material, training: Training, dev_score: Callable[[], float]
 ) -> list[float]:
     """Returns the development score after each epoch, and leaves the network at the best of them.
 
@@ -71,9 +95,8 @@ def fit(
     return scores
 
 
-def train(network: Network, data: TrainingSet, training: Training) -> Iterator[int]:
+def train(network: nn.Module, data: Material, training: Training) -> Iterator[int]:
     """Yields after each epoch."""
-    device = next(network.parameters()).device
     optimizer = torch.optim.AdamW(parameter_groups(network, training), eps=1e-6, fused=True)
     steps = training.epochs * math.ceil(len(data.examples) / training.batch_size)
     warmup = math.ceil(WARMUP_SHARE * steps)
@@ -84,16 +107,9 @@ def train(network: Network, data: TrainingSet, training: Training) -> Iterator[i
     for epoch in range(1, training.epochs + 1):
         network.train()
         for indices in epoch_batches(data, training, epoch):
-            items = [data.views[(epoch + index) % len(data.views)][index] for index in indices]
-            targets = torch.tensor(
-                [value for index in indices for value in data.targets[index]], device=device
-            )
+            mean = data.loss(network, indices, epoch, schedule.last_epoch / steps)
             # The epoch's last batch is short, and its examples must not count for more.
-            loss = (
-                network.method.loss(_forward(network, items, device), targets)
-                * len(indices)
-                / training.batch_size
-            )
+            loss = mean * len(indices) / training.batch_size
             loss.backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimizer.step()
@@ -105,11 +121,11 @@ def train(network: Network, data: TrainingSet, training: Training) -> Iterator[i
         yield epoch
 
 
-def epoch_batches(data: TrainingSet, training: Training, epoch: int) -> list[list[int]]:
+def epoch_batches(data: Material, training: Training, epoch: int) -> list[list[int]]:
     random = np.random.default_rng([training.seed, epoch])
     if epoch == 1 and training.curriculum != "none":
         return batches.easy_first(data.examples, training.curriculum, training.batch_size, random)
-    return batches.shuffled([item.length for item in data.views[0]], training.batch_size, random)
+    return batches.shuffled(data.lengths, training.batch_size, random)
 
 
 @torch.no_grad()
@@ -128,7 +144,9 @@ def predict(network: Network, items: Sequence[Item], batch_size: int) -> list[Te
 def parameter_groups(network: nn.Module, training: Training) -> list[dict[str, Any]]:
     """The head has the full rate; each layer below it, and then the embeddings, `layer_decay` times less."""
     named = dict(network.named_parameters())
-    layers = {name: int(found[1]) + 1 for name in named if (found := re.search(r"\.layers?\.(\d+)\.", name))}
+    layers = {
+        name: int(found[1]) + 1 for name in named if (found := re.search(r"\.(?:layers?|h)\.(\d+)\.", name))
+    }
     head = max(layers.values(), default=0) + 1
     groups = defaultdict(list)
     for name, parameter in named.items():
@@ -144,9 +162,15 @@ def parameter_groups(network: nn.Module, training: Training) -> list[dict[str, A
     ]
 
 
-def _forward(network: Network, items: Sequence[Item], device: torch.device) -> Tensor:
+@contextmanager
+def precision(device: torch.device, transformer: bool) -> Iterator[None]:
     # Asked for bf16, autocast runs cuDNN's LSTM and GRU in fp16, where small gradients vanish.
-    bf16 = uses_bf16(device) and isinstance(network, StockNetwork)
+    bf16 = uses_bf16(device) and transformer
     with torch.autocast(device.type, torch.bfloat16, enabled=bf16), sdpa_kernel(ATTENTION_KERNELS):
+        yield
+
+
+def _forward(network: Network, items: Sequence[Item], device: torch.device) -> Tensor:
+    with precision(device, isinstance(network, StockNetwork)):
         outputs: Tensor = network(batches.collate(items, network.pad_id, device))
     return outputs

@@ -33,14 +33,17 @@ def load_tokenizer(encoder: Encoder) -> Any:
     return tokenizer
 
 
-def load_model(encoder: Encoder, auto_class: str, labels: Sequence[str], pretrained: bool = True) -> Any:
+def load_model(
+    encoder: Encoder, auto_class: str, labels: Sequence[str] | None, pretrained: bool = True
+) -> Any:
     transformers.utils.logging.disable_progress_bar()
     auto = getattr(transformers, auto_class)
     try:
         config = transformers.AutoConfig.from_pretrained(encoder.folder, trust_remote_code=False)
-        config.problem_type = None
-        config.id2label = dict(enumerate(labels))
-        config.label2id = {label: index for index, label in enumerate(labels)}
+        if labels is not None:
+            config.problem_type = None
+            config.id2label = dict(enumerate(labels))
+            config.label2id = {label: index for index, label in enumerate(labels)}
         if not pretrained:
             return auto.from_config(config, dtype=torch.float32)
         model, report = auto.from_pretrained(
@@ -53,7 +56,7 @@ def load_model(encoder: Encoder, auto_class: str, labels: Sequence[str], pretrai
     except (OSError, ValueError, SafetensorError) as error:
         raise _unusable(encoder, error) from error
     # transformers fills missing weights with random ones, which would pass for a bad model.
-    prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
+    prefix = "" if model.base_model is model or labels is None else f"{model.base_model_prefix}."
     new = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     if lost := sorted(name for name in new if name.startswith(prefix) and "pooler" not in name):
         raise InputError(
@@ -74,7 +77,9 @@ def save_stock(model: Any, encoder: Encoder, folder: Path) -> None:
 
 def _unusable(encoder: Encoder, error: Exception) -> InputError:
     reason = str(error).strip().partition("\n")[0]
-    return InputError(f"Stock transformers cannot load {encoder.folder}: {reason} Name a BERT-like encoder.")
+    return InputError(
+        f"Stock transformers cannot load {encoder.folder}: {reason} Name a model like BERT or Llama."
+    )
 
 
 class UsedRows(nn.Module):
@@ -114,6 +119,10 @@ class StockNetwork(nn.Module):
         self.model = load_model(encoder, method.auto_class, labels or ["score"], pretrained)
         tokenizer, config = load_tokenizer(encoder), self.model.config
         self.pad_id: int = tokenizer.pad_token_id or 0
+        if encoder.causal:  # Its head reads the last token that is not padding. GPT-2 has no token for that.
+            self.pad_id = config.pad_token_id = tokenizer.convert_tokens_to_ids(
+                tokenizer.pad_token or tokenizer.eos_token
+            )
         self.takes_types = (
             "token_type_ids" in tokenizer.model_input_names and getattr(config, "type_vocab_size", 0) > 1
         )

@@ -31,7 +31,7 @@ def evaluate(
         bool, typer.Option("--dry-run", help="With --cluster, only write the scripts.")
     ] = False,
 ) -> None:
-    """Fine-tune and compare encoders and baselines under one protocol."""
+    """Fine-tune and compare models and baselines under one protocol."""
     from czlm.cluster import evaluation, profile, tables
     from czlm.errors import InputError
     from czlm.workflow import comparison

@@ -234,6 +234,9 @@ class Run:
             )
         if recipe.embed and recipe.model.family.causal:
             raise InputError("The embed stage needs an encoder, and this model is causal. Set embed=null.")
+        for task in recipe.eval.tasks if recipe.pretrain.has_steps else ():  # Now, not after pretraining.
+            for method in task.scoring_methods:
+                method.check_model("The recipe's model", recipe.model.family.causal, task)
         if recipe.eval.augment and (
             recipe.pretrain.objective != "rtd" or not recipe.pretrain.has_steps or recipe.embed
         ):

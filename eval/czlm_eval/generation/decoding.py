@@ -1,0 +1,126 @@
+"""From prompts to texts that keep their briefs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from czlm_eval.generation.constraints import KeepFacts
+from czlm_eval.generation.facts import NUMBER, Brief
+from czlm_eval.generation.writer import Ids, Writer
+from czlm_eval.settings import Search
+from czlm_eval.training.batches import in_order
+
+BEAMS, TOP_K = 4, 50
+ROWS_AT_ONCE = 128
+FORCE = 1000
+PRESSURES = (0, 2, 4, 8, 16, FORCE)
+"""In nats. A text with a fault is written again under the next one."""
+
+
+@dataclass(frozen=True)
+class Decoding:
+    search: Search
+    max_tokens: int
+    variants: int = 1
+    temperature: float = 1
+    """With a latent variable, sampling draws that and then writes greedily. This scales its deviation."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Draft:
+    spaced: str
+    """As it follows its prompt: with a space before it, unless it goes on inside a word."""
+    faults: list[str]
+    ended: bool
+    forced: bool
+
+    @property
+    def text(self) -> str:
+        return self.spaced.lstrip()
+
+    @property
+    def notice(self) -> str | None:
+        signs = {"facts were forced in": self.forced, "reached the length limit": not self.ended}
+        return "; ".join(self.faults + [sign for sign, shown in signs.items() if shown]) or None
+
+
+def write(
+    writer: Writer, prompts: Sequence[Ids], briefs: Sequence[Brief], decoding: Decoding
+) -> list[list[Draft]]:
+    """`decoding.variants` texts for each prompt. Sampled ones may repeat. An empty brief changes nothing."""
+    draws = decoding.variants if decoding.search == "sample" else 1
+    wanted = decoding.variants // draws
+    jobs = [index for index in range(len(prompts)) for _ in range(draws)]
+    drafts: list[list[Draft]] = [[] for _ in jobs]
+    pending = list(range(len(jobs)))
+    with torch.random.fork_rng(devices=[writer.device] if writer.device.type == "cuda" else []):
+        torch.manual_seed(decoding.seed)
+        for pressure in PRESSURES:
+            width = max(BEAMS, wanted) if decoding.search == "beam" else 1
+            for batch in in_order([len(prompts[jobs[job]]) for job in pending], ROWS_AT_ONCE // width or 1):
+                chosen = [pending[at] for at in batch]
+                own = [briefs[jobs[job]] for job in chosen]
+                narrowed = [
+                    _barring_strays(brief, drafts[job]) for job, brief in zip(chosen, own, strict=True)
+                ]
+                rows = _generate(
+                    writer, [prompts[jobs[job]] for job in chosen], narrowed, decoding, width, pressure
+                )
+                for at, ids in enumerate(rows):
+                    drafts[chosen[at // width]].append(
+                        _draft(writer, ids, own[at // width], pressure == FORCE)
+                    )
+            pending = [job for job in pending if any(each.faults for each in _best(drafts[job], wanted))]
+    texts: list[list[Draft]] = [[] for _ in prompts]
+    for index, found in zip(jobs, drafts, strict=True):
+        texts[index] += _best(found, wanted)
+    return texts
+
+
+def _best(drafts: Sequence[Draft], count: int) -> list[Draft]:
+    """Of those with equally few faults, the earliest: it was written under the least pressure."""
+    distinct: dict[str, Draft] = {}
+    for draft in sorted(drafts, key=lambda draft: (len(draft.faults), not draft.ended)):
+        distinct.setdefault(draft.text, draft)
+    return list(distinct.values())[:count]
+
+
+def _barring_strays(brief: Brief, drafts: Sequence[Draft]) -> Brief:
+    """A name's first token begins other words too, so only the names that did stray in are barred."""
+    return replace(brief, barred=tuple({fact for draft in drafts for fact in brief.strays(draft.text)}))
+
+
+def _draft(writer: Writer, ids: Ids, brief: Brief, forced: bool) -> Draft:
+    text, ended = writer.spelling.after_a_word(ids).rstrip(), ids[-1] == writer.end
+    last = [*NUMBER.finditer(text)][-1:]
+    if last and brief.numbers is not None and last[0][0] not in brief.numbers:
+        text = text[: last[0].start()].rstrip()  # The limit fell inside a number.
+    return Draft(text, brief.faults(text), ended, forced)
+
+
+def _generate(
+    writer: Writer, prompts: list[Ids], briefs: list[Brief], decoding: Decoding, beams: int, pressure: float
+) -> list[Ids]:
+    options: dict[str, Any] = {"do_sample": False, "num_beams": beams, "num_return_sequences": beams}
+    if any(brief != Brief() for brief in briefs):
+        options["logits_processor"] = [KeepFacts(writer.spelling, briefs, max(map(len, prompts)), pressure)]
+    edit = None
+    if decoding.search == "sample" and writer.latent:
+        with torch.no_grad():
+            prior = writer.latent.prior(writer.read(prompts))
+            drawn = prior.loc + decoding.temperature * prior.scale * torch.randn_like(prior.scale)
+            shift = writer.latent.shift(drawn, prior)
+
+        def edit(embedded: Tensor) -> Tensor:
+            # The last place is the separator at first, and then each new token.
+            return torch.cat([embedded[:, :-1], embedded[:, -1:] + shift[:, None]], dim=1)
+
+        options["use_cache"] = True
+    elif decoding.search == "sample":
+        options |= {"do_sample": True, "temperature": float(decoding.temperature), "top_k": TOP_K}
+    with writer.editing(edit):
+        return writer.generate(prompts, max_new_tokens=decoding.max_tokens, **options)

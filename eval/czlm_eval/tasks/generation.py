@@ -1,0 +1,147 @@
+"""Generation: a text for each source. An example is a source, and its answer is all of its references."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from czlm_core.tables import Column
+from czlm_eval import ranking, readers
+from czlm_eval.encoders import Encoder
+from czlm_eval.examples import Answer, Example, Reading, references, respaced
+from czlm_eval.generation import audit, figures
+from czlm_eval.generation.overlap import BLEU, CHRF, sentence_chrf
+from czlm_eval.settings import Reader, TaskSettings, kind_named
+from czlm_eval.tasks.base import Baseline, Method, SaveModel, Task, TaskKind, has_columns
+from czlm_eval.units import Outcome, Training, Unit, Written
+
+REFERENCES_COMPARED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class GenerationTask(Task):
+    forms: audit.Forms
+    """Only the scores read them. Neither training nor decoding does."""
+
+
+class Likelihood(Method):
+    name = "likelihood"
+    causal = True
+
+    def options(self, task: TaskSettings) -> dict[str, object]:
+        return task.model_dump(include={"constraints", "decoding", "temperature", self.name})
+
+    def run(
+        self, task: Task, unit: Unit, training: Training, encoder: Encoder | None, added: Sequence[Example]
+    ) -> tuple[Outcome, SaveModel | None]:
+        from czlm_eval.generation import tuning
+
+        return tuning.run(task, unit, training, encoder)
+
+
+class Mixer(Likelihood):
+    name = "mixer"
+
+
+class Adversarial(Likelihood):
+    name = "adversarial"
+
+
+class Cvae(Likelihood):
+    name = "cvae"
+
+
+def nearest(task: Task, fold: int) -> Outcome:
+    """The most typical reference of the nearest training source. Its variants are the nearest references."""
+    split = task.splits[fold]
+    train, test = task.pick(split.train), task.pick(split.test)
+    # With a mark, since a vocabulary cannot be made of empty sources alone.
+    scorer = ranking.tfidf(*([f"{row.texts[0]} #" for row in part] for part in (test, train)))
+    predicted: list[Answer] = []
+    written, varied = [], figures.varied(len(test))
+    for at, found in enumerate(ranking.top(scorer, len(test), figures.VARIANTS)):
+        neighbours = [references(train[index].answer)[:REFERENCES_COMPARED] for index in found]
+        own = neighbours[0]
+        predicted.append(
+            best := max(own, key=lambda text: sum(sentence_chrf(text, [other]) for other in own))
+        )
+        variants = tuple(text for texts in neighbours for text in texts)[: figures.VARIANTS]
+        written.append(Written(plain=best, variants=variants if at in varied else ()))
+    return Outcome(fold=fold, predicted=predicted, written=written)
+
+
+class Generation(TaskKind):
+    name = "generation"
+    hub_task = "text-generation"
+    readers: tuple[Reader, ...] = ("table",)
+    columns = {
+        "source": Column(usual="source|input|facts|zdroj|vstup|fakta"),
+        "target": Column(usual="target|output|text|sentence|reference|cil|vystup|veta"),
+    }
+    answer_name = "target"
+    answer_type = ["string"]
+    prediction_type = "string"
+    metrics = (CHRF, BLEU)
+    figures = figures.COLUMNS
+    methods = (Likelihood(), Mixer(), Adversarial(), Cvae())
+    baselines = (Baseline("nearest", "nearest example", nearest, comes_with="tfidf", learns=True),)
+    small_network_method = methods[0]
+    small_networks = {"lstm": "LSTM with attention"}
+    epochs = 10
+    rates = (1e-4, 2.5e-4, 5e-4)
+    random_methods = 1
+    stratified = False
+    augmentable = False
+    empty_texts = True
+
+    def recognises(self, reader: Reader, files: list[Path], task: TaskSettings) -> bool:
+        """A table of labelled texts often has a `source` too, so only the plainest headers count."""
+        plain = {"source": "source|facts|fakta", "target": "target|cil|veta"}
+        columns = {key: own._replace(usual=plain[key]) for key, own in self.columns_of(task).items()}
+        labelled = kind_named("classification").layouts(task)
+        return (
+            reader == "table"
+            and has_columns(files[0], task, columns)
+            and (
+                task.columns.target is not None
+                or not any(has_columns(files[0], task, own) for own in labelled)
+            )
+        )
+
+    def read(self, path: Path, task: TaskSettings) -> Reading:
+        """Rows with one source become one example, so no split can part them. Empty sources stay apart."""
+        reading = readers.read(path, task.model_copy(update={"respace": False}))
+        groups: defaultdict[tuple[str, ...], list[Example]] = defaultdict(list)
+        for row in reading.examples:
+            row = replace(row, answer=respaced(str(row.answer)) if task.respace else row.answer)
+            groups[row.texts if row.texts[0] else ("", str(row.answer))].append(row)
+        examples = [
+            replace(rows[0], answer=tuple(sorted({str(row.answer) for row in rows})))
+            for rows in groups.values()
+        ]
+        repeats = len(reading.examples) - sum(len(references(row.answer)) for row in examples)
+        return Reading(
+            examples, reading.left_out + Counter({"repeating another row": repeats}), reading.notes
+        )
+
+    def load(self, paths: Mapping[str, Path], settings: TaskSettings) -> Task:
+        task = super().load({part: path for part, path in paths.items() if part != "forms"}, settings)
+        forms = audit.read_forms(paths["forms"], settings.encoding) if "forms" in paths else {}
+        return GenerationTask(**vars(task), forms=forms)
+
+    def running_texts(self, example: Example) -> tuple[str, ...]:
+        return (*filter(None, example.texts), *references(example.answer))
+
+    def is_collapsed(self, gold: Sequence[Answer], predicted: Sequence[Answer]) -> bool:
+        """A few sources can get the same text by chance."""
+        return len(set(predicted)) == 1 and len(set(gold)) > 4
+
+    def measure(self, task: Task, run: Outcome) -> dict[str, float]:
+        assert isinstance(task, GenerationTask)
+        return figures.measure(task.pick(task.splits[run.fold].test), run, task.forms)
+
+    def flags(self, means: dict[str, float], runs: Sequence[Outcome]) -> Iterable[str]:
+        return figures.flags(means, runs)
+
+
+KIND = Generation()
