@@ -17,6 +17,7 @@ from czlm.commands.use_options import (
     Whole,
     with_request,
 )
+from czlm.commands.use_writing import generate, rewrite
 
 app = typer.Typer(name="use", add_completion=False, no_args_is_help=True, subcommand_metavar="VERB [TEXT]...")
 
@@ -245,30 +246,5 @@ def cluster(
         terminal.print_table(["group", "line", "central", "text"], rows)
 
 
-@app.command()
-@with_request
-def rewrite(
-    model: str,
-    request: Request,
-    variants: Annotated[int, typer.Option(min=1, help="How many for each text.")] = 3,
-    rate: Annotated[float, typer.Option(min=0, max=1, help="The share of ordinary words to change.")] = 0.15,
-    keep: Annotated[
-        list[str] | None, typer.Option(metavar="PHRASE", help="Keep it; may be repeated.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Another seed gives other variants.")] = 0,
-    generator: Annotated[str | None, typer.Option(metavar="MODEL", help="If it is not beside MODEL.")] = None,
-) -> None:
-    """Write variants of each text, keeping its numbers, names and marked phrases."""
-    from czlm.use import rewrite
-
-    lines = request.read()
-    results = rewrite(
-        model, lines.texts, variants=variants, rate=rate, keep=keep or (), seed=seed, generator=generator
-    )
-    request.show(
-        lines,
-        "variants",
-        results,
-        ["variant", "score"],
-        lambda found: [(variant.text, variant.score) for variant in found],
-    )
+app.command()(with_request(rewrite))
+app.command()(with_request(generate))

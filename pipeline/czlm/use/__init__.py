@@ -9,10 +9,12 @@ from czlm.use.meaning import Group, cluster, embed, similarity
 from czlm.use.rewriting import Variant, rewrite
 from czlm.use.searching import Hit, search
 from czlm.use.words import Filling, Suspect, fill, spot
+from czlm.use.writing import Generated, generate
 
 __all__ = [
     "Entity",
     "Filling",
+    "Generated",
     "Group",
     "Hit",
     "Label",
@@ -22,6 +24,7 @@ __all__ = [
     "cluster",
     "embed",
     "fill",
+    "generate",
     "rewrite",
     "search",
     "similarity",

@@ -70,7 +70,7 @@ def read_documents(
         if any(part.startswith((".", "~$")) for part in file.relative_to(path).parts):
             continue
         try:
-            if format_suffix(file) in TABLE_SUFFIXES:
+            if format_suffix(file) in TABLE_SUFFIXES + (".json",) * (file == path):
                 documents += _rows(file, settings, layouts[:1] if to_search else layouts, whole=not to_search)
             elif not pairs and (format_suffix(file) in TEXT_SUFFIXES or (file == path and not file.suffix)):
                 documents += _texts(file, encoding, alone=file == path and to_search)

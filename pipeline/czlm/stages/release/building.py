@@ -9,7 +9,7 @@ from czlm.stages.release import gate, quantization
 from czlm.stages.release.card import write_card
 from czlm.stages.release.contents import Contents
 from czlm.stages.release.folders import assemble
-from czlm.stages.release.layout import Kind
+from czlm.stages.release.layout import GENERATIVE, Kind
 from czlm.stages.release.licenses import cautions
 from czlm.stages.release.settings import ReleaseSettings
 from czlm_core.files import remove
@@ -35,11 +35,11 @@ def build(
         # A `model` that was not pretrained here is the embedder without its pooling, if there is one.
         main = item.name == contents.evaluated or (item.name == "model" and not item.resave)
         onnx = None
-        if settings.onnx and (item.tuning or main) and item.kind is not Kind.VECTOR_CLASSIFIER:
+        if settings.onnx and (item.tuning or main) and item.kind not in (Kind.VECTOR_CLASSIFIER, *GENERATIVE):
             onnx = quantization.export(folder, item, quantization.sample_texts(contents, folders))
         write_card(folder, item, contents, settings, licenses, onnx)
         tokenizer = folders["tokenizer"] if contents.summary else None
-        expectations.append(gate.expectation(folder, item, contents.probes, tokenizer))
+        expectations.append(gate.expectation(folder, item, contents.probes, tokenizer, contents.causal))
 
     found = zip(contents.items, gate.faults(expectations), strict=True)
     if lines := [f"  {item.name}: {fault}" for item, faults in found for fault in faults[:FAULTS_SHOWN]]:

@@ -14,7 +14,14 @@ from safetensors import safe_open
 
 from czlm.stages.pretrain.records import Summary
 from czlm.stages.release.contents import Contents, ReleasedModel, public_name
-from czlm.stages.release.layout import CARD, CARD_NAME_LINE, PIPELINES, Kind, is_multilabel, read_json
+from czlm.stages.release.layout import (
+    CARD,
+    CARD_NAME_LINE,
+    PIPELINES,
+    Kind,
+    is_multilabel,
+    read_json,
+)
 from czlm.stages.release.licenses import cautions
 from czlm.stages.release.quantization import ONNX_FILE, OnnxReport
 from czlm.stages.release.settings import ReleaseSettings
@@ -60,7 +67,8 @@ def write_card(
         Kind=Kind,
         head=HEAD,
         several_labels=is_multilabel(folder),
-        config=config,
+        config={"num_hidden_layers": config.get("n_layer"), "hidden_size": config.get("n_embd")} | config,
+        causal=contents.causal,
         limit=read_json(folder / "tokenizer_config.json")["model_max_length"],
         parameters=_parameters(folder),
         name_line=CARD_NAME_LINE,

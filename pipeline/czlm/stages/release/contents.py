@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from czlm.errors import InputError
 from czlm.stages.corpus.report import CorpusReport
 from czlm.stages.pretrain.records import PROBES, Probes, Summary
-from czlm.stages.release.layout import EMBEDDER, TASKS, Kind, head_of, kind_of, model_folders
+from czlm.stages.release.layout import EMBEDDER, GENERATIVE, TASKS, Kind, head_of, kind_of, model_folders
 from czlm.stages.release.settings import EmbedTraining
 from czlm.training.records import SUMMARY
 from czlm_core.models import is_path, is_sentence_model, stated_license
@@ -28,6 +28,8 @@ class Example(BaseModel):
     """One text, a pair, or a sentence's words."""
     gold: str | float | list[str]
     predicted: str | float | list[str]
+    plain: str | None = None
+    """What a text generator wrote greedily and without constraints."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,11 @@ class Contents:
             pretrained = model_folders(summary.parent)
             items = [ReleasedModel(folder.name, folder, head_of(folder)) for folder in pretrained]
         else:
-            kind = head if (head := head_of(last)) in (Kind.MLM, Kind.DISCRIMINATOR) else Kind.ENCODER
+            kind = (
+                head
+                if (head := head_of(last)) in (Kind.MLM, Kind.DISCRIMINATOR, *GENERATIVE)
+                else Kind.ENCODER
+            )
             items = [ReleasedModel("model", last, kind, resave=True)]
         evaluated = record("eval", RESULTS_FILE)
         results = Results.read(evaluated) if evaluated else Results(tasks=[])
@@ -108,6 +114,10 @@ class Contents:
     def evaluated(self) -> str:
         """The name of the model that the results are about."""
         return EMBEDDER if any(item.name == EMBEDDER for item in self.items) else "model"
+
+    @property
+    def causal(self) -> bool:
+        return any(item.kind in GENERATIVE for item in self.items)
 
     @property
     def started_from(self) -> str | None:
@@ -141,7 +151,10 @@ def task_models(folder: Path) -> list[ReleasedModel]:
         for score in task.scores:
             if score.baseline is None and (kept := score.kept):
                 source = folder / kept.path
-                name = f"{TASKS}/{task.name}{f'-{score.method}' if kept.pooling else ''}"
+                named = kept.pooling or (
+                    task.spec.name == "generation" and score.method != task.spec.methods[0].name
+                )
+                name = f"{TASKS}/{task.name}{f'-{score.method}' if named else ''}"
                 tuning = FineTuning(task, score, kept, folder / kept.predictions)
                 kind = Kind.EMBEDDER if kept.pooling and not task.labels else kind_of(source)
                 items.append(ReleasedModel(name, source, kind, tuning))

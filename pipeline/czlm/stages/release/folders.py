@@ -8,11 +8,12 @@ from typing import Any
 
 from czlm.errors import InputError
 from czlm.stages.release.contents import ReleasedModel
-from czlm.stages.release.layout import Kind, read_json
+from czlm.stages.release.layout import GENERATIVE, Kind, read_json
 from czlm_core.models import encoder_folder, is_sentence_model, sentence_files
 from czlm_core.sentence_folders import write_modules
 from czlm_eval.embedding import Embedder
-from czlm_eval.encoders import length_limit
+from czlm_eval.encoders import WRITER_KEY, length_limit
+from czlm_eval.generation.latent import FOLDER as LATENT
 from czlm_eval.heads import HEAD
 from czlm_tokenizer.folder import CONFIG_FILE, PORTABLE_CLASS, TOKENIZER_FILE, SpecialTokens
 
@@ -42,6 +43,8 @@ def assemble(item: ReleasedModel, folder: Path) -> None:
     elif item.kind is Kind.EMBEDDER and kept:
         width = read_json(folder / "config.json")["hidden_size"]
         write_modules(folder, width, str(kept.pooling), kept.max_length)
+    elif item.kind in GENERATIVE:
+        max_length = _add_generation(source, folder)
     config = _add_tokenizer(source, folder)
     config["model_max_length"] = max_length or config["model_max_length"]
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", "utf-8")
@@ -65,6 +68,22 @@ def load_stock(folder: Path, kind: Kind) -> Any:
     return model
 
 
+def _add_generation(source: Path, folder: Path) -> int | None:
+    """Write a generation config that stops at the end of a text. Returns the longest source, if any."""
+    from transformers import AutoTokenizer
+
+    file, tokenizer = source / "generation_config.json", AutoTokenizer.from_pretrained(source)
+    given = read_json(file) if file.exists() else {}
+    ends = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id}
+    config = {key: tokenizer.eos_token_id if own is None else own for key, own in ends.items()}
+    config |= {key: own for key, own in given.items() if own is not None and key != "_from_model_config"}
+    (folder / file.name).write_text(json.dumps(config, indent=2) + "\n", "utf-8")
+    for weights in source.glob(f"{LATENT}/*.safetensors"):
+        (folder / LATENT).mkdir(exist_ok=True)
+        shutil.copyfile(weights, folder / LATENT / weights.name)
+    return read_json(folder / "config.json").get(WRITER_KEY, {}).get("source_tokens")  # type: ignore[no-any-return]
+
+
 def _add_tokenizer(source: Path, folder: Path) -> dict[str, Any]:
     """Write tokenizer.json, and return the config that makes transformers 4 and 5 read it as it is."""
     config: dict[str, Any] = read_json(source / CONFIG_FILE) if (source / CONFIG_FILE).exists() else {}
@@ -84,4 +103,8 @@ def _add_tokenizer(source: Path, folder: Path) -> dict[str, Any]:
         "clean_up_tokenization_spaces": False,
         "model_input_names": tokenizer.model_input_names,
         "model_max_length": length_limit(tokenizer, AutoConfig.from_pretrained(source)),
-    } | {key: token for key in SPECIAL_TOKENS if (token := getattr(tokenizer, key))}
+    } | {
+        key: token
+        for key in (*SPECIAL_TOKENS, "bos_token", "eos_token")
+        if (token := getattr(tokenizer, key))
+    }

@@ -15,32 +15,36 @@ from czlm.stages.pretrain.records import Probes
 from czlm.stages.release import inspector
 from czlm.stages.release.contents import FineTuning, ReleasedModel
 from czlm.stages.release.folders import load_stock
-from czlm.stages.release.layout import PIPELINES, Kind
+from czlm.stages.release.layout import GENERATIVE, PIPELINES, Kind
 from czlm.stages.release.leaks import leaks
 from czlm_core.models import encoder_folder
 from czlm_eval.embedding import Embedder, Role
+from czlm_eval.encoders import open_encoder
+from czlm_eval.generation.facts import Brief
 from czlm_eval.heads import HEAD
 from czlm_tokenizer import PROBES, probe_ids
 
 TEST_EXAMPLES = 16
 SHORT_PAIR = "Už je to tak.", "Ano."
+PROMPTS, CONTINUATION_TOKENS = ["Praha je", "Bude-li pršet,", "Dne 28. října 1918 se"], 12
 
 
 def expectation(
-    folder: Path, item: ReleasedModel, probes: Probes, tokenizer: Path | None
+    folder: Path, item: ReleasedModel, probes: Probes, tokenizer: Path | None, causal: bool = False
 ) -> inspector.Expectation:
     """`tokenizer` is the one that made the token shards, if the run pretrained."""
-    texts = _as_trained(item, probes, tokenizer) if tokenizer and not item.resave else _as_given(item)
+    texts = _as_trained(item, probes, tokenizer, causal) if tokenizer and not item.resave else _as_given(item)
     return inspector.Expectation(
         folder=str(folder.absolute()),
         pipeline=PIPELINES[item.kind],
-        is_encoder=item.name == "model",
+        is_encoder=item.name == "model" and item.kind not in GENERATIVE,
         is_embedder=item.kind is Kind.EMBEDDER,
         probes=texts,
-        answers=_answers(item.tuning) if item.tuning else [],
+        answers=_answers(item.tuning) if item.tuning and item.kind is not Kind.WRITER else [],
         vectors=_vectors(item.source) if item.kind is Kind.EMBEDDER and not item.tuning else [],
         head=HEAD if item.kind is Kind.VECTOR_CLASSIFIER else None,
         several_labels=bool(item.tuning and item.tuning.task.spec.several_labels),
+        writings=_writings(item) if item.kind in GENERATIVE else [],
     )
 
 
@@ -64,8 +68,9 @@ def faults(
     return [own + leaks(Path(expected.folder)) for own, expected in zip(found, expectations, strict=True)]
 
 
-def _as_trained(item: ReleasedModel, probes: Probes, tokenizer: Path) -> list[inspector.Probe]:
-    texts = [inspector.Probe([text], ids) for text, ids in zip(PROBES, probe_ids(tokenizer), strict=True)]
+def _as_trained(item: ReleasedModel, probes: Probes, tokenizer: Path, causal: bool) -> list[inspector.Probe]:
+    rows = [ids[:-1] if causal else ids for ids in probe_ids(tokenizer)]  # A prompt has no end.
+    texts = [inspector.Probe([text], ids) for text, ids in zip(PROBES, rows, strict=True)]
     for probe in probes.probes:
         pair = [probe.text] if probe.pair is None else [probe.text, probe.pair]
         texts.append(inspector.Probe(pair, probe.ids, None if item.tuning else probe.outputs[item.name]))
@@ -93,6 +98,21 @@ def _vectors(source: Path) -> list[inspector.Vectors]:
     embedder, texts = Embedder(source, device="cpu"), [*PROBES, "Řeka teče městem. " * 500]
     roles = (None, *get_args(Role))
     return [inspector.Vectors(texts, role, embedder.encode(texts, role).tolist()) for role in roles]
+
+
+def _writings(item: ReleasedModel) -> list[inspector.Writing]:
+    """What evaluation recorded or, failing that, what `czlm use` writes with the run's own copy."""
+    from czlm_eval.generation.decoding import Decoding, write
+    from czlm_eval.generation.writer import Writer
+
+    if item.tuning:
+        examples = item.tuning.examples()[:TEST_EXAMPLES]
+        return [inspector.Writing(example.texts[0], example.plain or "") for example in examples]
+    writer = Writer.load(open_encoder(str(item.source)))
+    prompts = [writer.beginning + ids for ids in writer.encode(PROMPTS)]
+    room = max(min(CONTINUATION_TOKENS, writer.limit - max(map(len, prompts))), 1)
+    found = write(writer, prompts, [Brief()] * len(prompts), Decoding("greedy", room))
+    return [inspector.Writing(prompt, own.text, room) for prompt, (own,) in zip(PROMPTS, found, strict=True)]
 
 
 def _answers(tuning: FineTuning) -> list[inspector.Answer]:

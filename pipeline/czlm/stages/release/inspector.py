@@ -7,7 +7,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
 from dataclasses import astuple, dataclass
 from itertools import accumulate
@@ -23,6 +23,8 @@ HEAD_TOLERANCE = 0.01
 """The same for a classifier of vectors, which is always evaluated in fp32."""
 COSINE_TOLERANCE = 0.03
 VECTOR_TOLERANCE = 1e-4
+TIE = 1e-4
+"""Between the two best logits. Rounding may then choose another token."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,15 @@ class Vectors:
 
 
 @dataclass(frozen=True)
+class Writing:
+    """What czlm wrote greedily. Without `max_tokens` the prompt is a source, and the config has the limit."""
+
+    prompt: str
+    text: str
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
 class Expectation:
     folder: str
     pipeline: str
@@ -66,6 +77,7 @@ class Expectation:
     head: str | None = None
     """The subfolder of the Dense module that makes logits of vectors."""
     several_labels: bool = False
+    writings: Sequence[Writing] = ()
 
 
 def inspect(expected: Expectation) -> list[str]:
@@ -127,7 +139,8 @@ def _probes(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
         if probe.outputs is None and len(wanted) > limit:  # A task model may stop earlier than training did.
             if len(probe.texts) > 1:
                 continue
-            wanted = wanted[: limit - 1] + wanted[-1:]
+            closed = wanted[-1] in tokenizer.all_special_ids  # A causal model's text is left open.
+            wanted = wanted[: limit - 1] + wanted[-1:] if closed else wanted[:limit]
         if ids != wanted:
             yield f"{name!r} gets other ids than in training"
         elif probe.outputs is not None:
@@ -218,6 +231,31 @@ def _embeddings(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[s
             yield "its cosines are not those of the evaluation"
 
 
+def _writings(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
+    import torch
+
+    if not expected.writings:
+        return
+    end, stops = tokenizer.eos_token_id, model.generation_config.eos_token_id
+    if end not in (stops if isinstance(stops, list) else [stops]):
+        yield "its generation config does not stop at the end of a text"
+    for prompt, text, max_tokens in map(astuple, expected.writings):
+        ids = tokenizer(prompt, truncation=True, split_special_tokens=True).input_ids + [end] * (
+            not max_tokens
+        )
+        output = model.generate(
+            torch.tensor([ids]),
+            attention_mask=torch.ones(1, len(ids), dtype=torch.int64),
+            do_sample=False,
+            output_scores=True,
+            return_dict_in_generate=True,
+            **({"max_new_tokens": max_tokens} if max_tokens else {}),
+        )
+        written = tokenizer.decode(output.sequences[0, len(ids) :], skip_special_tokens=True).strip()
+        if written != text and torch.cat(output.scores).topk(2).values.diff().abs().min() > TIE:
+            yield f"after {prompt[:40]!r} it writes {written[:60]!r}, but czlm wrote {text[:60]!r}"
+
+
 def _classifier(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
     from transformers import AutoModelForSequenceClassification
 
@@ -234,7 +272,10 @@ def _classifier(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[s
 def _pipeline(expected: Expectation, tokenizer: Any, model: Any) -> Iterator[str]:
     from transformers import pipeline
 
-    answer = pipeline(expected.pipeline, model=expected.folder)(f"Už {tokenizer.mask_token}.")
+    options = {"max_new_tokens": 2} if expected.pipeline == "text-generation" else {}
+    answer = pipeline(expected.pipeline, model=expected.folder)(
+        f"Už {tokenizer.mask_token or 'jdu'}.", **options
+    )
     if not answer and expected.pipeline != "token-classification":  # Which leaves out words tagged O.
         yield f"the {expected.pipeline} pipeline gives no answer"
 
@@ -253,6 +294,7 @@ CHECKS: dict[str, Callable[[Expectation, Any, Any], Iterator[str]]] = {
     "running the probes": _probes,
     "repeating test examples": _answers,
     "sentence-transformers": _embeddings,
+    "generating": _writings,
     "loading it as a classifier": _classifier,
     "its pipeline": _pipeline,
     "the card's example": _example,
@@ -266,6 +308,7 @@ def main(verdict: Path) -> None:
         fields["probes"] = [Probe(**probe) for probe in fields["probes"]]
         fields["answers"] = [Answer(**answer) for answer in fields["answers"]]
         fields["vectors"] = [Vectors(**vectors) for vectors in fields["vectors"]]
+        fields["writings"] = [Writing(**writing) for writing in fields["writings"]]
         found.append(inspect(Expectation(**fields)))
     verdict.write_text(json.dumps(found), encoding="utf-8")
 

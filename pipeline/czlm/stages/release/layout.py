@@ -1,6 +1,6 @@
 """The layout of a run's `release/` folder, and how to tell what a stock model folder can do.
 
-model/          the encoder
+model/          the encoder, or the causal language model
 generator/      the masked language model that was trained beside a discriminator
 embedder/       the embedding model, in sentence-transformers' layout
 detector/       the discriminator with its head, where the encoder's class has none
@@ -15,6 +15,7 @@ from typing import Any
 from czlm.errors import InputError
 from czlm.stages.pretrain.records import PRETRAINED
 from czlm_core.models import encoder_folder, is_sentence_model
+from czlm_eval.encoders import WRITER_KEY, is_causal
 from czlm_eval.heads import MULTILABEL, has_head
 
 EMBEDDER = "embedder"
@@ -35,6 +36,9 @@ class Kind(StrEnum):
     TAGGER = "tagger"
     CROSS_ENCODER = "cross-encoder"
     EMBEDDER = "embedding model"
+    CAUSAL = "causal language model"
+    WRITER = "text generator"
+    """A causal model that was fine-tuned to write from sources."""
 
 
 PIPELINES = {
@@ -46,8 +50,11 @@ PIPELINES = {
     Kind.TAGGER: "token-classification",
     Kind.CROSS_ENCODER: "text-classification",
     Kind.EMBEDDER: "feature-extraction",
+    Kind.CAUSAL: "text-generation",
+    Kind.WRITER: "text-generation",
 }
 """The `transformers.pipeline` task that each kind serves."""
+GENERATIVE = (Kind.CAUSAL, Kind.WRITER)
 
 
 def model_folders(root: Path) -> list[Path]:
@@ -73,6 +80,8 @@ def is_multilabel(folder: Path) -> bool:
 def head_of(folder: Path) -> Kind:
     """The kind that the transformer's own class makes it."""
     config = read_json(encoder_folder(folder) / "config.json")
+    if is_causal(config):
+        return Kind.WRITER if WRITER_KEY in config else Kind.CAUSAL
     family, _, head = (config.get("architectures") or [""])[0].rpartition("For")
     one_output = len(config.get("id2label", ())) == 1
     match head:
