@@ -2,8 +2,10 @@
 # The text is not theirs, and the vocabulary size and the schedule follow BERT, so scores will differ.
 extends: public
 tokenizer: {kind: wordpiece, vocab_size: 30522}
-model: {architecture: bert, size: base}
+model: {architecture: bert, size: base, initialisation: stock}
 pretrain:
+  optimizer: adamw
+  learning_rate: 1e-4
   pair_task: nsp
   two_segments: 1
   masking: token

@@ -1,4 +1,4 @@
-# ELECTRA-base with the published rate, batch and steps.
+# ELECTRA-base with the published batch and steps.
 extends: public
 model: {architecture: electra, size: base}
 pretrain:

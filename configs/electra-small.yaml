@@ -1,4 +1,4 @@
-# ELECTRA-small with the published rate, batch and steps. The first real model to train: one GPU is enough.
+# ELECTRA-small with the published batch and steps. The first real model to train: one GPU is enough.
 extends: public
 model: {architecture: electra, size: small}
 pretrain:

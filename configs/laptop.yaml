@@ -2,7 +2,7 @@
 tokenizer: {vocab_size: 4096}
 model: {architecture: modernbert, size: tiny}
 pretrain:
-  flops: 1.5e13
+  flops: 1.3e13
   seq_len: 128
   batch_tokens: 2048
   decay_share: 0.5
@@ -11,4 +11,5 @@ pretrain:
   heldout_tokens: 65536
 eval:
   seeds: [1, 2]
-  rates: [3e-4, 1e-3]
+  rates: [1e-3, 3e-3, 6e-3]
+  layer_decay: 1  # As for the random weights, so that both get the same search.

@@ -1,4 +1,4 @@
-# ModernBERT-base's shape, rate and masking, with a growing batch, on a budget that a small allocation has.
+# ModernBERT-base's shape and masking, with a growing batch, on a budget that a small allocation has.
 extends: public
 model: {architecture: modernbert, size: base}
 pretrain:

@@ -12,7 +12,6 @@ corpus:
     - {name: naucse_python, path: $CZLM_DATA/pretrain/naucse_python.jsonl.zst, license: CC-BY-SA-4.0}
     - {name: parczech, path: $CZLM_DATA/pretrain/parczech.jsonl.zst, weight: 4, license: CC0-1.0}
     - {name: python_cz_blog, path: $CZLM_DATA/pretrain/python_cz_blog.jsonl.zst, weight: 4, license: CC-BY-4.0}
-pretrain: {flops: 3e13}
 embed:  # Contrastive training on crops of present-day Czech.
   pairs:
     - {name: ohlasy, path: $CZLM_DATA/modern/ohlasy.jsonl.zst, columns: {text: text}}
@@ -24,9 +23,12 @@ embed:  # Contrastive training on crops of present-day Czech.
   max_length: 64
   log_every: 250
 eval:
-  epochs: 3
-  tasks:  # A model this small cannot learn to compare two texts as a cross-encoder.
-    - {name: facebook, path: $CZLM_DATA/sentiment/facebook}
-    - {name: svob-headlines, path: $CZLM_DATA/sts/svob, epochs: 10, methods: [siamese, zero-shot]}
-    - {name: svob-images, path: $CZLM_DATA/sts/svob, epochs: 10, methods: [siamese, zero-shot]}
+  epochs: 4
+  tasks:  # Larger development sets than the usual tenth, which is too few examples to choose by.
+    - {name: cnec, path: $CZLM_DATA/ner/cnec}
+    - {name: ud-cac, path: $CZLM_DATA/ud, dev_share: 0.2}
+    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, dev_share: 0.2, epochs: 3}
+    # A model this small cannot learn to compare two texts as a cross-encoder.
+    - {name: svob-headlines, path: $CZLM_DATA/sts/svob, dev_share: 0.3, epochs: 10, methods: [siamese, zero-shot]}
+    - {name: svob-images, path: $CZLM_DATA/sts/svob, dev_share: 0.3, epochs: 10, methods: [siamese, zero-shot]}
     - {name: cna, path: $CZLM_DATA/sts/cna}

@@ -1,5 +1,6 @@
 """What every czlm process does first, workers and ranks included."""
 
+import ctypes
 import multiprocessing
 import os
 import sys
@@ -32,6 +33,13 @@ def limit_spinning() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # GNU's runtime: a few tenths of a millisecond.
         os.environ.setdefault("KMP_BLOCKTIME", "1")  # LLVM's and Intel's, in milliseconds.
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a large freed block back, and the next step pays a page fault for every 4 kB of it."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(-4, 0)  # M_MMAP_MAX
+        mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
 
 
 def hide_deepspeed() -> None:

@@ -38,7 +38,7 @@ def test_a_later_budget_replaces_an_inherited_one_of_another_kind(tmp_path):
         return pretrain.tokens, pretrain.flops
 
     assert budgets("laptop", ["pretrain.steps=60"]) == (None, None)
-    assert budgets("laptop", ["pretrain.tokens=null"]) == (None, 1.5e13)
+    assert budgets("laptop", ["pretrain.tokens=null"]) == (None, 1.3e13)
     assert budgets(written(tmp_path, "extends: laptop\npretrain: {tokens: 1e6}")) == (1e6, None)
 
 

@@ -57,7 +57,7 @@ def lines(folder):
 
 
 def applied_gradients(folder):
-    """After one step the first moment, Muon's as Adam's, is a tenth of the gradient. Unlike the update, it has a scale."""
+    """After one step a first moment is a tenth of the gradient. Unlike the update, it has a scale."""
     return {
         name.removeprefix("exp_avg."): 10 * value
         for name, value in saved(folder).items()

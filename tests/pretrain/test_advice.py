@@ -42,8 +42,17 @@ def test_a_benchmark_replaces_the_assumed_rate(tmp_path):
     found = planned()
     TrainingSpeed(
         model=ModelSettings(architecture="bert", size="base"),
-        **{"seq_len": 128, "batch_tokens": 131072, "vocab_size": 32768, "text": "real", "device": "A card"},
-        **{"ranks": 8, "engine": "DDP", "precision": "bf16", "compiled": True, "stock": {}, "ratio": 1},
+        seq_len=128,
+        batch_tokens=131072,
+        vocab_size=32768,
+        text="real",
+        device="A card",
+        ranks=8,
+        engine="DDP",
+        precision="bf16",
+        compiled=True,
+        stock={},
+        ratio=1,
         flops_per_token=found["flops"] / found["tokens"],
         czlm=Throughput(tokens_per_second=1e6, utilisation=0.3, peak_bytes=1, warm_up_seconds=1),
     ).write(tmp_path / "speed.json")

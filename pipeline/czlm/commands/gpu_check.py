@@ -44,10 +44,7 @@ MOST_SECONDS = 1800
 BENCHMARKS = {"bert-base": 512, "electra-base": 512, "electra-small": 128}
 """Recipes, and the sequence length at which each is timed."""
 BENCHMARK = "pretrain.batch_tokens=131072 pretrain.micro_batch_tokens=32768 --seconds=2"
-TRAINING = """
-model.size=small pretrain.tokens=1e8 pretrain.seq_len=128 pretrain.batch_tokens=32768 pretrain.phases=[]
-pretrain.heldout_every=1000 eval.seeds=[1] eval.rates=[2e-4] eval.baselines=[tfidf]
-"""
+TRAINING = "pretrain.tokens=1e8 eval.rates=[2e-4] eval.baselines=[tfidf]"
 TINY = "model.size=tiny model.width=32 model.heads=2 pretrain.seq_len=32 pretrain.batch_tokens=128"
 TINY_BENCHMARK = f"{TINY} tokenizer.vocab_size=1024 pretrain.phases=[] --seconds=0"
 TINY_TRAINING = f"{TINY} pretrain.steps=60 pretrain.heldout_tokens=256 eval.epochs=1"
@@ -161,7 +158,14 @@ class Checks:
 
     def training(self) -> Iterator[Check]:
         run, real = self.scratch / "run", "CZLM_DATA" in os.environ and not self.cpu
-        command = [*CZLM, "run", "sampler" if real else "demo", f"--out={run}", "--until=eval", "embed=null"]
+        command = [
+            *CZLM,
+            "run",
+            "sampler-gpu" if real else "demo",
+            f"--out={run}",
+            "--until=eval",
+            "embed=null",
+        ]
         command += ["pretrain.compile=true", *(TINY_TRAINING if self.cpu else TRAINING * real).split()]
         command += [f"tokens.from={self.tokens}"] if self.tokens else []
 
@@ -174,7 +178,7 @@ class Checks:
                 raise Failure(summary.warnings[0])
             tasks = Results.read(run / "eval" / RESULTS_FILE).tasks
             return {
-                "recipe": "sampler" if real else "demo",
+                "recipe": "sampler-gpu" if real else "demo",
                 "final": summary.final,
                 "scores": {task.name: {score.title: score.mean for score in task.scores} for task in tasks},
             }

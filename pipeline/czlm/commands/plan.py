@@ -119,17 +119,13 @@ def _show_advice(advice: "Advice") -> None:
         passes = "" if each.passes is None else f"{each.passes:,.1f}"
         sizes = short(each.parameters), short(each.tokens), passes, short(each.tokens_per_second)
         table.add_row(each.size, *sizes, f"{each.efficiency:.0%}")
-    console.out.print(
-        f"\nAn estimate for the whole budget, {advice.wall_hours:,.1f} hours on {advice.devices} x {advice.card}:"
-    )
+    console.out.print(f"\nEstimated for {advice.wall_hours:,.1f} hours on {advice.devices} x {advice.card}:")
     console.out.print(table)
     best = advice.suggested
     size = "" if best.size == "recipe" else f"model.size={best.size} "
     lines = [f"Suggested: {size}pretrain.tokens={best.tokens:.2e}"]
     if best.efficiency < POOR_EFFICIENCY:
-        lines.append(
-            "Much of a step goes on exchanging gradients. Raise pretrain.batch_tokens, or use fewer GPUs."
-        )
+        lines.append("Exchanging gradients takes long. Raise pretrain.batch_tokens, or use fewer GPUs.")
     console.out.print(
         "", *lines, "It assumes:", *(f"- {each}" for each in advice.assumptions), sep="\n", soft_wrap=True
     )

@@ -57,6 +57,8 @@ class ModelSettings(Settings):
     """Dropout in pretraining. Above 0 it rules out variable-length attention."""
     initialisation: Annotated[Literal["neighbours", "stock"], Added("stock")] = "neighbours"
     """New weights: with attention that starts on the neighbouring tokens, or as transformers draws them."""
+    classifier_pooling: Annotated[Literal["mean", "cls"], Added("cls")] = "mean"
+    """What a new ModernBERT's classifiers will read. The other stock classes always read `[CLS]`."""
     init_from: Incidental[FolderOrName] = None
     """A model folder or Hub name to continue from. It sets the architecture, dimensions and tokenizer."""
     keep_layers: PositiveInt | tuple[PositiveInt, ...] | None = None

@@ -38,6 +38,8 @@ class Trainer:
         self.job, self.plan, self.group = job, job.plan, group
         settings, checkpoint = job.plan.settings, checkpoint_folder(job.folder, done) if done else None
         hardware = Hardware.choose(job.plan, group)
+        if group.device.type == "cpu":
+            process.keep_freed_memory()
         torch.manual_seed(job.plan.seed)
         self.objective = job.objective(checkpoint)
         for model in self.objective.parts().values():

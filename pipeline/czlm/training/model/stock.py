@@ -45,6 +45,8 @@ def new_config(shape: ModelSettings, vocab_size: int, special: Mapping[str, int]
     }
     named = {family.config_names.get(name, name): value for name, value in dimensions.items()}
     config = transformers.AutoConfig.for_model(shape.architecture, tie_word_embeddings=True, **named)
+    if hasattr(config, "classifier_pooling"):
+        config.classifier_pooling = shape.classifier_pooling
     set_vocabulary(config, vocab_size, special)
     config.max_position_embeddings += first_position(config)
     return config
