@@ -9,7 +9,7 @@ from czlm.workflow.forecast import forecast
 from czlm.workflow.wiring import dry_run
 
 PUBLIC = sorted(
-    {path.stem for path in CONFIGS.glob("*.yaml")} - {"demo", "laptop", "sampler", "adapt", "adapt-sampler"}
+    {path.stem for path in CONFIGS.glob("*.yaml") if "sampler" not in path.stem} - {"demo", "laptop", "adapt"}
 )
 
 
