@@ -67,11 +67,11 @@ def test_a_latent_variable_that_tells_nothing_is_flagged():
     assert "collapsed in 1 of 1 runs" in flags[-1]
 
 
-def test_the_policy_methods_go_on_from_the_likelihood_model_and_change_it(llama, tmp_path):
+def test_the_policy_methods_go_on_from_the_likelihood_model_and_change_it(causal, tmp_path):
     task = cafe_task(
         tmp_path, methods=["likelihood", "mixer", "adversarial"], constraints=False, decoding="greedy"
     )
-    (result,) = evaluate({"m": llama}, quick(task, epochs=4, rates=[1e-2]), tmp_path).tasks
+    (result,) = evaluate({"m": causal}, quick(task, epochs=4, rates=[1e-2]), tmp_path).tasks
     first, *others = result.scores
     assert [score.metrics["dev_by_likelihood"] for score in others] == [first.runs[0].dev] * 2
     assert len({(tmp_path / own.kept.path / "model.safetensors").read_bytes() for own in result.scores}) == 3

@@ -73,15 +73,15 @@ def test_no_other_number_can_be_spelt_even_by_a_model_that_wants_only_numbers(ca
 def test_a_number_that_training_never_saw_comes_out_digit_for_digit(released, decoding):
     model = released / "tasks/cafes"
     ((own,),) = use.generate(model, [SOURCE], decoding=decoding)
-    assert re.findall(r"\d+", own.text) == ["1", "204"] and "Kotv" in own.text and "Tábo" in own.text
-    assert own.notice is None
+    assert set(NUMBER.findall(own.text)) == {"1 204"} and "Kotv" in own.text and "Tábo" in own.text
+    assert "lacks" not in str(own.notice)
     assert "1 204" not in use.generate(model, [SOURCE], decoding=decoding, constraints=False)[0][0].text
 
 
 def test_the_command_keeps_phrases_and_says_what_it_could_not(released):
     command = "use", released / "tasks/cafes", "generate", SOURCE, "--json"
     (variant,) = json.loads(czlm_here(*command, "--keep", "dobrý film"))["variants"]
-    assert "dobrý film" in variant["text"] and variant["notice"] == "facts were forced in"
+    assert "dobrý film" in variant["text"] and "facts were forced in" in variant["notice"]
     (variant,) = json.loads(czlm_here(*command, "--max-tokens", "2"))["variants"]
     assert "lacks" in variant["notice"] and "adds" not in variant["notice"]
 

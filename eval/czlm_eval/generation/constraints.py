@@ -15,9 +15,8 @@ from czlm_eval.generation.facts import NUMBER, Brief, Fact
 
 ANCHOR = "a"
 """Put before a token or a form, it shows how that is spelt inside a text."""
-OPEN_END = re.compile(r"[^\d.,:/ −-]?[\d.,:/ −-]*$")
-"""The end of a text that could still become part of a number, with the character before it."""
-LAST_WORD = re.compile(r"[^\W\d_]*$")
+IN_NUMBERS = "0123456789.,:/ −-"
+LAST_WORD = re.compile(r"[^\W\d_]+$")
 
 Steps = dict[tuple[int, ...], list[int]]
 """From the first tokens of a fact's forms to those that may follow."""
@@ -30,7 +29,9 @@ class Spelling:
         self.backend, self.size = tokenizer.backend_tokenizer, size
         self.anchor = self._encode([ANCHOR])[0]
         pieces = [self.after_a_word([token]) for token in range(len(tokenizer))]
-        self.numeric = {at: own for at, own in enumerate(pieces) if re.search(r"\d|^[.,:/ ]$|^ ?[-−]$", own)}
+        self.numeric = {
+            at: own for at, own in enumerate(pieces) if re.search(r"[0-9]|^[.,:/ ]$|^ ?[-−]$", own)
+        }
         self.ends_a_word = torch.ones(size, dtype=torch.bool)
         self.ends_a_word[[at for at, piece in enumerate(pieces) if piece[:1].isalpha()]] = False
         self.steps = cache(self._steps)
@@ -95,11 +96,14 @@ class KeepFacts(LogitsProcessor):  # type: ignore[misc]
     def _barred(self, brief: Brief, text: str) -> Tensor | None:
         if brief.numbers is None:
             return None
-        end, word = (pattern.search(text[-40:]) for pattern in (OPEN_END, LAST_WORD))
-        assert end and word
-        if is_count(word[0]) and word[0].lower() not in brief.numbers:
+        if (
+            (word := LAST_WORD.search(text[-30:]))
+            and is_count(word[0])
+            and word[0].lower() not in brief.numbers
+        ):
             return self.spelling.ends_a_word  # `sto` must go on, to `stojí`.
-        return self.spelling.barred_after(re.sub(r"^[^\W\d]", ANCHOR, end[0]), brief.numbers)
+        end = text[max(len(text.rstrip(IN_NUMBERS)) - 1, 0) :]  # With the character before it, for a minus.
+        return self.spelling.barred_after(re.sub(r"^[^\W\d]", ANCHOR, end), brief.numbers)
 
     def _press(self, changes: Tensor, brief: Brief, ids: list[int], text: str, barred: Tensor | None) -> None:
         def allowed(tokens: list[int]) -> list[int]:

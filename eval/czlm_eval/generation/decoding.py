@@ -48,50 +48,48 @@ class Draft:
         return "; ".join(self.faults + [sign for sign, shown in signs.items() if shown]) or None
 
 
+@dataclass(frozen=True)
+class Job:
+    """One search, or one sample, with all that has been written for it."""
+
+    prompt: Ids
+    brief: Brief
+    drafts: list[Draft]
+
+    def best(self, count: int) -> list[Draft]:
+        """Of those with equally few faults, the earliest: it was written under the least pressure."""
+        distinct: dict[str, Draft] = {}
+        for draft in sorted(self.drafts, key=lambda draft: (len(draft.faults), not draft.ended)):
+            distinct.setdefault(draft.text, draft)
+        return list(distinct.values())[:count]
+
+    def next_brief(self) -> Brief:
+        """A name's first token begins other words too, so only the names that did stray in are barred."""
+        strays = {fact for draft in self.drafts for fact in self.brief.strays(draft.text)}
+        return replace(self.brief, barred=tuple(strays))
+
+
 def write(
     writer: Writer, prompts: Sequence[Ids], briefs: Sequence[Brief], decoding: Decoding
 ) -> list[list[Draft]]:
     """`decoding.variants` texts for each prompt. Sampled ones may repeat. An empty brief changes nothing."""
     draws = decoding.variants if decoding.search == "sample" else 1
     wanted = decoding.variants // draws
-    jobs = [index for index in range(len(prompts)) for _ in range(draws)]
-    drafts: list[list[Draft]] = [[] for _ in jobs]
-    pending = list(range(len(jobs)))
+    beams = max(BEAMS, wanted) if decoding.search == "beam" else 1
+    jobs = [
+        [Job(prompt, brief, []) for _ in range(draws)] for prompt, brief in zip(prompts, briefs, strict=True)
+    ]
+    pending = [job for own in jobs for job in own]
     with torch.random.fork_rng(devices=[writer.device] if writer.device.type == "cuda" else []):
         torch.manual_seed(decoding.seed)
         for pressure in PRESSURES:
-            width = max(BEAMS, wanted) if decoding.search == "beam" else 1
-            for batch in in_order([len(prompts[jobs[job]]) for job in pending], ROWS_AT_ONCE // width or 1):
-                chosen = [pending[at] for at in batch]
-                own = [briefs[jobs[job]] for job in chosen]
-                narrowed = [
-                    _barring_strays(brief, drafts[job]) for job, brief in zip(chosen, own, strict=True)
-                ]
-                rows = _generate(
-                    writer, [prompts[jobs[job]] for job in chosen], narrowed, decoding, width, pressure
-                )
-                for at, ids in enumerate(rows):
-                    drafts[chosen[at // width]].append(
-                        _draft(writer, ids, own[at // width], pressure == FORCE)
-                    )
-            pending = [job for job in pending if any(each.faults for each in _best(drafts[job], wanted))]
-    texts: list[list[Draft]] = [[] for _ in prompts]
-    for index, found in zip(jobs, drafts, strict=True):
-        texts[index] += _best(found, wanted)
-    return texts
-
-
-def _best(drafts: Sequence[Draft], count: int) -> list[Draft]:
-    """Of those with equally few faults, the earliest: it was written under the least pressure."""
-    distinct: dict[str, Draft] = {}
-    for draft in sorted(drafts, key=lambda draft: (len(draft.faults), not draft.ended)):
-        distinct.setdefault(draft.text, draft)
-    return list(distinct.values())[:count]
-
-
-def _barring_strays(brief: Brief, drafts: Sequence[Draft]) -> Brief:
-    """A name's first token begins other words too, so only the names that did stray in are barred."""
-    return replace(brief, barred=tuple({fact for draft in drafts for fact in brief.strays(draft.text)}))
+            for indices in in_order([len(job.prompt) for job in pending], ROWS_AT_ONCE // beams or 1):
+                batch = [pending[index] for index in indices]
+                for row, ids in enumerate(_generate(writer, batch, decoding, beams, pressure)):
+                    job = batch[row // beams]
+                    job.drafts.append(_draft(writer, ids, job.brief, forced=pressure == FORCE))
+            pending = [job for job in pending if any(draft.faults for draft in job.best(wanted))]
+    return [[draft for job in own for draft in job.best(wanted)] for own in jobs]
 
 
 def _draft(writer: Writer, ids: Ids, brief: Brief, forced: bool) -> Draft:
@@ -102,9 +100,8 @@ def _draft(writer: Writer, ids: Ids, brief: Brief, forced: bool) -> Draft:
     return Draft(text, brief.faults(text), ended, forced)
 
 
-def _generate(
-    writer: Writer, prompts: list[Ids], briefs: list[Brief], decoding: Decoding, beams: int, pressure: float
-) -> list[Ids]:
+def _generate(writer: Writer, jobs: list[Job], decoding: Decoding, beams: int, pressure: float) -> list[Ids]:
+    prompts, briefs = [job.prompt for job in jobs], [job.next_brief() for job in jobs]
     options: dict[str, Any] = {"do_sample": False, "num_beams": beams, "num_return_sequences": beams}
     if any(brief != Brief() for brief in briefs):
         options["logits_processor"] = [KeepFacts(writer.spelling, briefs, max(map(len, prompts)), pressure)]

@@ -9,7 +9,7 @@ from typing import Self
 from czlm_core.records import Frozen
 from czlm_eval.generation.czech import inflections, is_count, stem
 
-NUMBER = re.compile(r"(?:(?<![\w)])[-−])?\d+(?:[.,:/ ]\d+)*")
+NUMBER = re.compile(r"(?:(?<![\w)])[-−])?[0-9]+(?:[.,:/ ][0-9]+)*")
 """`12,5`, `-3`, `2:1` and `113 00` are one number each."""
 WORD = re.compile(r"[^\W\d_]+")
 FIELD = re.compile(r"""((?:[^=:;,|()\[\]{}"„“'\t\n]|(?<=\d)[:,](?=\d))+)(["']?\s*[=:(])?""")

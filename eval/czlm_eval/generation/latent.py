@@ -27,6 +27,7 @@ class Latent(nn.Module):
         self.to_words = nn.Linear(2 * WIDTH + size, WIDTH)
         nn.init.normal_(self.to_model.weight, std=0.02 / size**0.5)  # The scale of an embedding.
         nn.init.zeros_(self.to_prior.weight)
+        nn.init.constant_(self.to_posterior.bias[size:], -1)  # Or at first its noise would drown the text.
 
     def read(self, ids: Tensor, mask: Tensor) -> Tensor:
         """[rows, 2 * WIDTH], of rows that are padded on the right."""
@@ -35,12 +36,17 @@ class Latent(nn.Module):
         return F.layer_norm(bags, [WIDTH]).flatten(1) / 2
 
     def prior(self, source: Tensor) -> Normal:
-        return _normal(self.to_prior(source))
+        """Its deviation is bounded, or shrinking it would be the quickest way to silence the variable."""
+        mean, spread = self.to_prior(source).chunk(2, dim=1)
+        return Normal(mean, (spread.tanh() / 2).exp(), validate_args=False)
 
     def posterior(self, source: Tensor, text: Tensor) -> Normal:
         """Measured from the prior, so that it need not learn the source again."""
-        prior, own = self.prior(source), _normal(self.to_posterior(torch.cat([source, text], dim=1)))
-        return Normal(prior.loc + prior.scale * own.loc, prior.scale * own.scale, validate_args=False)
+        prior = self.prior(source)
+        offset, spread = self.to_posterior(torch.cat([source, text], dim=1)).chunk(2, dim=1)
+        return Normal(
+            prior.loc + prior.scale * offset, prior.scale * spread.clamp(-8, 4).exp(), validate_args=False
+        )
 
     def shift(self, value: Tensor, prior: Normal) -> Tensor:
         """[rows, the model's width]"""
@@ -50,11 +56,6 @@ class Latent(nn.Module):
         """[rows, vocabulary]: the log-probability of each token, anywhere in the text."""
         guess = self.to_words(torch.cat([source, value], dim=1))
         return F.linear(guess, self.table.weight / 2).log_softmax(dim=1)
-
-
-def _normal(outputs: Tensor) -> Normal:
-    mean, log_deviation = outputs.chunk(2, dim=1)
-    return Normal(mean, log_deviation.clamp(-8, 4).exp(), validate_args=False)
 
 
 def kl_cost(posterior: Normal, prior: Normal, free_bits: float) -> Tensor:

@@ -21,7 +21,6 @@ TAKEN_OVER_AT = 2 / 3
 """The share of its training after which `mixer` samples whole texts."""
 POINTS_FOR_A_FACT, POINTS_FOR_A_NAT = 10, 10
 """In chrF: what a fault costs, and what weighs as much as the likelihood of the given tokens."""
-BAG_WEIGHT = 1
 VERDICT_WEIGHT = 10
 """Against the likelihood. One token seldom moves a verdict by more than a tenth."""
 
@@ -55,7 +54,7 @@ def cvae(settings: CvaeSettings, writer: Writer, pairs: Sequence[Pair], done: fl
     # The variable must also tell the text's bag of tokens. That gives it a meaning from the start.
     ids, filled = writer.padded([pair.text for pair in pairs])
     words = writer.latent.words(writer.read([pair.prompt for pair in pairs]), value)
-    bag = BAG_WEIGHT * (words.gather(1, ids) * filled).sum(dim=1).mean()
+    bag = (words.gather(1, ids) * filled).sum(dim=1).mean()
 
     def edit(embedded: Tensor, predicts: Tensor) -> Tensor:
         after_separator = predicts & (predicts.cumsum(dim=1) > 1)

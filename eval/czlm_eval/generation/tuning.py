@@ -12,7 +12,7 @@ from torch import Tensor
 from czlm_eval.devices import best_device
 from czlm_eval.encoders import Encoder
 from czlm_eval.examples import Example, references
-from czlm_eval.generation import objectives, recurrent
+from czlm_eval.generation import adapting, objectives, recurrent
 from czlm_eval.generation.decoding import Decoding, write
 from czlm_eval.generation.facts import Brief, Habits
 from czlm_eval.generation.figures import VARIANTS, varied
@@ -35,9 +35,12 @@ PAIRS_FOR_USAGE = 512
 class PairSet:
     """What the loop trains on. An example with several pairs shows them in turn."""
 
-    examples: Sequence[Example]
     pairs: Sequence[Sequence[Pair]]
     objective: Objective
+
+    @property
+    def examples(self) -> list[Example]:
+        return [Example((own[0].source,), own[0].references) for own in self.pairs]
 
     @property
     def lengths(self) -> list[int]:
@@ -52,7 +55,7 @@ def run(
     task: Task, unit: Unit, training: Training, encoder: Encoder | None
 ) -> tuple[Outcome, SaveModel | None]:
     split = task.splits[unit.fold]
-    train, dev = task.pick(split.train), task.pick(split.dev)
+    train, dev, test = map(task.pick, (split.train, split.dev, split.test))
     if not any(example.texts[0] for example in train):  # Without sources, chrF cannot choose an epoch.
         training = replace(training, keep_last=True)
     writer = new_writer(train, unit, training, encoder)
@@ -63,29 +66,16 @@ def run(
         return task.metric.score(task.answers(split.dev), _plain(writer, dev))
 
     scores = by_likelihood(writer, train, unit.task, training, dev_score)
-    figures = {}
+    figures: dict[str, float] = {}
     if scores and training.method in ("mixer", "adversarial"):
         figures["dev_by_likelihood"] = max(scores)
-        rival = (
-            objectives.Adversarial(writer, training.rate * DISCRIMINATOR_RATE)
-            if training.method == "adversarial"
-            else None
-        )
-        data = PairSet(train, [pairs_of(writer, row) for row in train], rival or objectives.mixer)
-        further = replace(
-            training, rate=training.rate * POLICY_RATE, epochs=math.ceil(training.epochs * POLICY_EPOCHS)
-        )
-        scores, training = fit(writer, data, further, dev_score), replace(further, rate=training.rate)
-        figures |= {"discriminator_accuracy": 100 * rival.accuracy} if rival else {}
+        training = replace(training, epochs=math.ceil(training.epochs * POLICY_EPOCHS))
+        scores = by_policy(writer, train, training, dev_score, figures)
     if scores and writer.latent:
         with torch.no_grad():
             pairs = [pair for row in dev for pair in pairs_of(writer, row)]
             figures |= usage(*objectives.distributions(writer, pairs[:: len(pairs) // PAIRS_FOR_USAGE + 1]))
-    texts, written = (
-        _test(writer, task.pick(split.test), unit.task, training.seed)
-        if scores
-        else ([""] * len(split.test), [])
-    )
+    texts, written = _test(writer, test, unit.task, training.seed) if scores else ([""] * len(test), [])
     unscored = training.epochs - 1 if training.keep_last else 0
     outcome = Outcome(
         fold=unit.fold,
@@ -109,19 +99,12 @@ def new_writer(train: Sequence[Example], unit: Unit, training: Training, encoder
     pairs = [(example.texts[0], text) for example in train for text in references(example.answer)]
     if encoder:
         writer = Writer.load(encoder, unit.system.is_pretrained)
+        adapting.add_field_tokens(writer, pairs)
+        adapting.add_dropout(writer)
     else:
         writer = recurrent.new_writer((text for pair in pairs for text in pair), training.max_length)
     limit = min(training.max_length, writer.limit)
-    sources, texts = (
-        np.array([len(ids) + 2 for ids in writer.encode(side)]) for side in zip(*pairs, strict=True)
-    )
-    source, text = (math.ceil(np.percentile(side, 99)) for side in (sources, texts))
-    room = (
-        text + (limit - source - text) // 2
-        if source + text <= limit
-        else min(text, max(limit // 2, limit - source))
-    )
-    room = min(room, 2 * int(texts.max()))
+    room = _room(limit, *([len(ids) + 2 for ids in writer.encode(side)] for side in zip(*pairs, strict=True)))
     writer.tune(
         Tuning(
             source_tokens=limit - room - 1,
@@ -133,6 +116,14 @@ def new_writer(train: Sequence[Example], unit: Unit, training: Training, encoder
     return writer.to(best_device())
 
 
+def _room(limit: int, sources: list[int], texts: list[int]) -> int:
+    """The tokens for a text. Both sides share what is to spare; where none is, a text gets up to half."""
+    source, text = (math.ceil(np.percentile(side, 99)) for side in (sources, texts))
+    if (spare := limit - source - text) >= 0:
+        return min(text + spare // 2, 2 * max(texts))
+    return min(text, max(limit // 2, limit - source))
+
+
 def by_likelihood(
     writer: Writer,
     train: Sequence[Example],
@@ -140,11 +131,27 @@ def by_likelihood(
     training: Training,
     dev_score: Callable[[], float],
 ) -> list[float]:
-    rows = [(example, [pair]) for example in train for pair in pairs_of(writer, example)]
+    pairs = [pair for example in train for pair in pairs_of(writer, example)]
     objective = partial(objectives.cvae, settings.cvae) if writer.latent else objectives.likelihood
-    return fit(
-        writer, PairSet([row for row, _ in rows], [own for _, own in rows], objective), training, dev_score
-    )
+    return fit(writer, PairSet([[pair] for pair in pairs], objective), training, dev_score)
+
+
+def by_policy(
+    writer: Writer,
+    train: Sequence[Example],
+    training: Training,
+    dev_score: Callable[[], float],
+    figures: dict[str, float],
+) -> list[float]:
+    """An epoch has each source once. Adds the discriminator's accuracy to `figures`."""
+    rival = None
+    if training.method == "adversarial":
+        rival = objectives.Adversarial(writer, training.rate * DISCRIMINATOR_RATE)
+    data = PairSet([pairs_of(writer, example) for example in train], rival or objectives.mixer)
+    scores = fit(writer, data, replace(training, rate=training.rate * POLICY_RATE), dev_score)
+    if rival:
+        figures["discriminator_accuracy"] = 100 * rival.accuracy
+    return scores
 
 
 def pairs_of(writer: Writer, example: Example) -> list[Pair]:

@@ -88,10 +88,11 @@ class Writer(nn.Module):
     def save(self, folder: Path, encoder: Encoder) -> None:
         self.cpu().model.generation_config.save_pretrained(folder)
         save_stock(self.model, encoder, folder)
+        self.tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
         if self.latent:
             (folder / latent.FOLDER).mkdir()
             save_file(self.latent.state_dict(), folder / latent.FOLDER / "model.safetensors")
-            sync(folder)
+        sync(folder)
 
     @property
     def tuned(self) -> Tuning:

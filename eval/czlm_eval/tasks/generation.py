@@ -88,7 +88,7 @@ class Generation(TaskKind):
     small_network_method = methods[0]
     small_networks = {"lstm": "LSTM with attention"}
     epochs = 10
-    rates = (1e-4, 2.5e-4, 5e-4)
+    rates = (1e-4, 3e-4, 1e-3)
     random_methods = 1
     stratified = False
     augmentable = False

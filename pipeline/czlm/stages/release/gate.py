@@ -33,7 +33,8 @@ def expectation(
     folder: Path, item: ReleasedModel, probes: Probes, tokenizer: Path | None, causal: bool = False
 ) -> inspector.Expectation:
     """`tokenizer` is the one that made the token shards, if the run pretrained."""
-    texts = _as_trained(item, probes, tokenizer, causal) if tokenizer and not item.resave else _as_given(item)
+    own_tokens = item.resave or item.kind is Kind.WRITER  # Fine-tuning may have added some.
+    texts = _as_trained(item, probes, tokenizer, causal) if tokenizer and not own_tokens else _as_given(item)
     return inspector.Expectation(
         folder=str(folder.absolute()),
         pipeline=PIPELINES[item.kind],
