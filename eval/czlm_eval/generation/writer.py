@@ -76,7 +76,8 @@ class Writer(nn.Module):
     def tune(self, tuning: Tuning) -> None:
         """From now on it writes from sources."""
         self.tuning, size = tuning, tuning.latent_size
-        self.latent = latent.Latent(*self.embeddings.weight.shape, size) if size else None
+        vocabulary, width = self.embeddings.weight.shape
+        self.latent = latent.Latent(vocabulary, width, size) if size else None
         setattr(self.model.config, WRITER_KEY, tuning.model_dump(mode="json"))
         self.model.generation_config = GenerationConfig(
             bos_token_id=self.tokenizer.bos_token_id,
