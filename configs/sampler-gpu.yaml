@@ -3,7 +3,7 @@ extends: sampler
 tokenizer: {vocab_size: 16384}
 model: {size: small}
 pretrain:
-  tokens: 2e8  # Four and a half minutes at the one rate measured on a GPU, and three to compile.
+  tokens: 2e8  # Four and a half minutes at a cautious 750,000 tokens a second, and three to compile.
   batch_tokens: 32768
   heldout_every: 1000
 embed: {steps: 1000, batch_size: 256, learning_rate: 1e-3, compile: false}

@@ -101,6 +101,18 @@ def test_another_maker_s_model_goes_on_with_its_tokenizer_and_its_loss(tmp_path,
     torch.testing.assert_close(metrics["loss"], loss)
     assert_same_gradients(gradients, expected)
 
+    anew = recipe.load("demo", [f"tokens.from={run.folder}", *SMALL.split(), LLAMA])
+    assert next(read_metrics(train(Run(tmp_path / "anew", anew)).folder / "pretrain"))["grad_norm"] < 20
+
+    czech = recipe.load(
+        "demo", [f"tokens.from={demo_tokens}", *SMALL.split(), f"model.init_from={tmp_path}/theirs"]
+    )
+    job, old = Run(tmp_path / "czech", czech).pretraining.job(), type(trainer.objective.model)
+    new, old = job.objective().model, old.from_pretrained(tmp_path / "theirs")
+    for table in "get_input_embeddings", "get_output_embeddings":
+        ends = (getattr(model, table)().weight[model.config.eos_token_id] for model in (new, old))
+        assert torch.equal(*ends)
+
     masked = recipe.load("demo", [f"tokens.from={run.folder}", *SMALL.split()])
     with pytest.raises(InputError, match="no mask token"):
         train(Run(tmp_path / "masked", masked))

@@ -67,10 +67,10 @@ def warnings(line: Metrics, loss: float, plan: Plan) -> Iterator[tuple[str, str]
 def _remedy(plan: Plan) -> str:
     """The likeliest cause first."""
     new, off = not plan.model.init_from, plan.peak_rate / plan.suited_rate
-    if new and not 1 / 2 < off < 2:
-        change = f"{'Lower' if off > 1 else 'Raise'} pretrain.learning_rate to about {plan.suited_rate:.1e}"
-    elif new and plan.model.initialisation == "stock":
+    if new and plan.model.initialisation == "stock":
         change = "Set model.initialisation=neighbours"
+    elif new and not 1 / 2 < off < 2:
+        change = f"{'Lower' if off > 1 else 'Raise'} pretrain.learning_rate to about {plan.suited_rate:.1e}"
     else:
         change = f"Lower pretrain.learning_rate to about {plan.peak_rate / 3:.1e}"
     return f"{change}, and add --restart pretrain."

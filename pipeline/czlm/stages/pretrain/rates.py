@@ -16,4 +16,7 @@ def learning_rate(model: ModelSettings, settings: PretrainSettings, batch_tokens
     run = min((batch_tokens / BATCH_TOKENS) ** (1 / 3) * (STEPS / steps) ** (1 / 4), 1)
     depth = 1 if model.family.pre_norm else min(2 / model.layers, 1) ** 0.5
     method = (1 if settings.uses_muon else ADAMW) * (DETECTION if settings.objective == "rtd" else 1)
-    return float(f"{RATE * min(WIDTH / model.width, 1) * run * depth * method:.2g}")
+    rate = RATE * min(WIDTH / model.width, 1) * run * depth * method
+    if model.initialisation == "stock":  # Those weights collapse sooner.
+        rate = min(rate, model.family.presets[model.size].learning_rate)
+    return float(f"{rate:.2g}")

@@ -106,14 +106,13 @@ def _pretrained(folder: Path, shape: ModelSettings, head: Head) -> Model:
 def _with_new_vocabulary(
     old: Model, shape: ModelSettings, head: Head, index: TokenIndex, old_tokenizer: Path, tokenizer: Path
 ) -> Model:
-    table, weights = old.get_input_embeddings().weight.detach(), old.state_dict()
+    weights = old.state_dict()
     first = stock.first_position(old.config)
     stock.set_vocabulary(old.config, index.vocab_size, dict(index.special))
     if shift := stock.first_position(old.config) - first:  # The new padding token has another id.
         old.config.max_position_embeddings += shift
         tables = [name for name in weights if "position_embeddings" in name]
         weights |= {name: F.pad(weights[name], (0, 0, shift, 0)) for name in tables}
-    old.config.tie_word_embeddings = True  # A head of its own would have to start anew.
     model = from_config(old.config, head)
     fresh = model.state_dict()
     model.load_state_dict(
@@ -121,9 +120,14 @@ def _with_new_vocabulary(
     )
     if (bias := _output_bias(model)) is not None:
         bias.zero_()  # The old one fits if both have as many entries.
-    embeddings = model.get_input_embeddings().weight.data
-    if shape.new_embeddings == "pieces":
-        embeddings.copy_(transfer.spelled_embeddings(table, old_tokenizer, tokenizer))
-    else:
-        embeddings.normal_(std=model.config.initializer_range)
+    for new, table in dict(zip(_tables(model), _tables(old), strict=True)).items():
+        if shape.new_embeddings == "pieces":
+            new.data.copy_(transfer.spelled_embeddings(table.detach(), old_tokenizer, tokenizer))
+        else:
+            new.data.normal_(std=model.config.initializer_range)
     return model
+
+
+def _tables(model: Model) -> list[torch.Tensor]:
+    """The embeddings, and the output layer, which in most models is the same tensor."""
+    return [part.weight for part in (model.get_input_embeddings(), model.get_output_embeddings()) if part]

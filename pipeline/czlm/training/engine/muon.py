@@ -39,6 +39,7 @@ class Muon:
         self.shares = divide(module.matrices, group.ranks.count)
         self.own = self.shares[group.ranks.rank]
         self.momentum = torch.zeros_like(self.weights[self.own.span])
+        self._whole(self.weights)  # Unlike processors can draw unlike first weights.
 
     def average(self, gradient: Tensor) -> Tensor:
         """Over the ranks."""

@@ -63,7 +63,9 @@ def positions_of(config: Config) -> int:
 
 def set_vocabulary(config: Config, size: int, special: Mapping[str, int]) -> None:
     """`special` has the ids of `pad`, `cls` and `sep`."""
-    ids = {**special, "bos": special["cls"], "eos": special["sep"]}
+    # The embedding of padding stays at zero, which no text can start from: a norm's gradient there is vast.
+    pad = None if special["pad"] == special["cls"] else special["pad"]
+    ids = {**special, "pad": pad, "bos": special["cls"], "eos": special["sep"]}
     roles = ARCHITECTURES[config.model_type].special_ids
     config.update({"vocab_size": size} | {f"{role}_token_id": ids[role] for role in roles})
 

@@ -10,6 +10,8 @@ from transformers import AutoTokenizer
 
 LETTERS = "жqx"
 """They seldom merge with Czech letters. After one, the old tokenizer takes an entry for a word's rest."""
+ROLES = [("cls", "bos"), ("sep", "eos"), *((role, role) for role in ("pad", "unk", "cls", "sep", "mask"))]
+"""A new special token, and an old one that it takes after. A causal model has only the first two."""
 
 
 def spelled_embeddings(table: Tensor, old_folder: Path, new_folder: Path) -> Tensor:
@@ -39,8 +41,8 @@ def spell(old_folder: Path, new_folder: Path) -> list[list[int]]:
         if separable and not text.startswith(" "):
             ids = [piece for piece, (start, _) in zip(after, spans, strict=True) if start >= 1]
         spellings.append([] if "\ufffd" in text else [piece for piece in ids if piece != old.unk_token_id])
-    for role in "pad", "unk", "cls", "sep", "mask":
-        ours, theirs = getattr(new, f"{role}_token_id"), getattr(old, f"{role}_token_id")
+    for role, old_role in ROLES:
+        ours, theirs = getattr(new, f"{role}_token_id"), getattr(old, f"{old_role}_token_id")
         if ours is not None and theirs is not None:
             spellings[ours] = [theirs]
     return spellings
