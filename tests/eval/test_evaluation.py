@@ -103,7 +103,10 @@ def test_a_row_is_built_from_the_rate_that_development_data_chose_and_shows_a_co
     assert [(run.rate, run.collapsed) for run in score.runs] == [(1e-4, False), (1e-4, True)]
     assert score.mean == pytest.approx((sound + collapsed) / 2) == score.metrics["macro_f1"]
     assert score.low < score.mean < score.high
-    assert score.flags == [f"1 of 2 runs collapsed to one answer; the others average {sound:.1f}"]
+    assert score.flags == [
+        f"1 of 2 runs collapsed to one answer; the others average {sound:.1f}",
+        "the best learning rate, 0.0001, is the lowest tried; add a lower one to `rates`",
+    ]
     assert score.confusion == confusion_matrix(gold * 2, answers[1] + answers[2]).tolist()
     precision, recall, f1, support = precision_recall_fscore_support(gold * 2, answers[1] + answers[2])
     for index, each in enumerate(score.per_class):

@@ -10,6 +10,7 @@ from czlm.cluster import profile
 from czlm.recipe import overrides
 from czlm.stages.corpus.settings import Source
 from czlm.stages.pretrain.settings import PretrainSettings
+from czlm.trees import merge
 
 
 @pytest.fixture
@@ -31,9 +32,12 @@ def start(request, tmp_path, configs):
         recipe.store(started := recipe.load(*arguments), tmp_path)
         if request.param == "unrecorded":
             tree = yaml.safe_load((tmp_path / "recipe.yaml").read_text("utf-8"))
-            del tree["written"]
+            del tree["written"], tree["pretrain"]["optimizer"]
+            del tree["model"]["initialisation"], tree["model"]["classifier_pooling"]
+            then = recipe.read_yaml(recipe.defaults.RELEASED)[0]["presets"]["electra"][started.model.size]
+            tree = merge(merge(tree, then), {"pretrain": started._written.keys.get("pretrain", {})})
             (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(tree | {"format": 2}))
-        return started
+        return recipe.load_stored(tmp_path)
 
     return stored
 
@@ -75,16 +79,17 @@ def test_the_same_command_gives_the_same_recipe_after_an_upgrade(start, upgrade,
 
 
 def test_added_and_removed_overrides_count_after_an_upgrade(start, upgrade, tmp_path):
-    start(
+    started = start(
         "demo", ["pretrain.steps=20", "pretrain.learning_rate=0.02", "release.license=mit", "eval.tasks=[]"]
     )
     upgrade()
 
     again = recipe.load("demo", ["pretrain.weight_decay=0.5", "model.layers=5"], tmp_path)
     pretrain = again.pretrain
-    assert (pretrain.steps, pretrain.learning_rate, again.release.license) == (150, 1e-3, None)
+    assert (pretrain.steps, pretrain.learning_rate, again.release.license) == (150, None, None)
     assert [task.name for task in again.eval.tasks] == ["sentiment", "similarity"]
-    assert (pretrain.weight_decay, pretrain.generator.layers, pretrain.mask_rate) == (0.5, 5, 0.15)
+    assert (pretrain.weight_decay, pretrain.generator.layers) == (0.5, 5)
+    assert pretrain.mask_rate == started.pretrain.mask_rate != 0.4
 
 
 def test_an_inserted_source_gets_today_s_defaults_and_the_others_keep_theirs(start, upgrade, tmp_path):

@@ -73,16 +73,16 @@ def test_a_path_on_the_command_line_starts_at_the_current_folder(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("overrides", "objective", "rate", "mask_rate"),
+    ("overrides", "objective", "mask_rate"),
     [
-        ("model.architecture=bert model.size=base", "mlm", 1e-4, 0.15),
-        ("model.size=large", "rtd", 2e-4, 0.25),
-        ("model.architecture=modernbert model.size=base", "mlm", 8e-4, 0.3),
+        ("model.architecture=bert model.size=base", "mlm", 0.15),
+        ("model.size=large", "rtd", 0.25),
+        ("model.architecture=modernbert model.size=base", "mlm", 0.3),
     ],
 )
-def test_training_defaults_follow_the_model(overrides, objective, rate, mask_rate):
+def test_training_defaults_follow_the_model(overrides, objective, mask_rate):
     found = recipe.load("demo", overrides.split()).pretrain
-    assert (found.objective, found.learning_rate, found.mask_rate) == (objective, rate, mask_rate)
+    assert (found.objective, found.mask_rate) == (objective, mask_rate)
 
 
 def test_a_stored_recipe_comes_back_whole_and_one_from_a_newer_czlm_is_refused(tmp_path):
@@ -90,7 +90,7 @@ def test_a_stored_recipe_comes_back_whole_and_one_from_a_newer_czlm_is_refused(t
     recipe.store(loaded, tmp_path)
     assert recipe.load_stored(tmp_path) == loaded
     stored = tmp_path / "recipe.yaml"
-    stored.write_text(stored.read_text().replace("format: 3", "format: 4", 1))
+    stored.write_text(stored.read_text().replace(f"format: {recipe.FORMAT}", "format: 99", 1))
     with pytest.raises(InputError, match="newer czlm"):
         recipe.load_stored(tmp_path)
 

@@ -38,7 +38,7 @@ def test_every_half_loads_whole_and_gives_the_trainer_s_outputs(new_run, variant
 
 
 def test_the_generator_is_as_narrow_as_asked_and_shares_the_embeddings(new_run):
-    interrupt(run := new_run("model.width=256 pretrain.steps=3"), 2)
+    interrupt(run := new_run("model.width=256 pretrain.generator.width_ratio=0.25 pretrain.steps=3"), 2)
     model, generator = (stock(train(run).folder / "pretrain" / name) for name in ("model", "generator"))
     assert generator.config.hidden_size == 64
     assert generator.electra.encoder.layer[0].attention.self.query.weight.shape == (64, 64)

@@ -10,9 +10,15 @@ from czlm.stages.pretrain.objectives.sampling import gumbel_noise, sample
 from czlm.stages.pretrain.settings import GeneratorSettings, PretrainSettings
 from czlm.training.data.counters import keys, uniform
 from czlm.training.model.attention import Layout
-from tests.pretrain.runs import trainer_of
+from tests.pretrain import runs
+from tests.pretrain.stock import stirred
 
 DRAWS = 20_000
+
+
+def trainer_of(run):
+    """A new discriminator's head is zero, and would pass no gradient on."""
+    return stirred(runs.trainer_of(run))
 
 
 def by_inversion(log_probs):
@@ -132,25 +138,25 @@ def test_a_constant_discriminator_is_warned_of_despite_its_accuracy(new_run):
     )
     scores = detection.scores(terms[detection.HISTOGRAM].sum)
     assert (scores["rtd_auc"], scores["rtd_recall"]) == (0.5, 0)
-    line = {"step": 900_000, "heldout_mlm_loss": 4, "heldout_unigram_loss": 7.8}
+    line = {"step": 900_000, "heldout_unigram_loss": 7.8}
     line |= {f"heldout_{name}": value for name, value in scores.items()}
-    ((kind, text),) = health.warnings(line, new_run("pretrain.steps=1e6").pretraining.plan())
-    assert kind == "chance" and "pretrain.generator.width_ratio" in text
+    ((kind, text),) = health.warnings(line, 4, new_run("pretrain.steps=1e6").pretraining.plan())
+    assert kind == "chance" and "pretrain.learning_rate" in text
 
 
 @pytest.mark.parametrize(("auc", "expected"), [(0.57, ["chance"]), (0.7, [])])
 def test_a_discriminator_a_little_above_chance_is_warned_of_too(new_run, auc, expected):
-    line = {"step": 900_000, "heldout_mlm_loss": 4, "heldout_unigram_loss": 7.8}
+    line = {"step": 900_000, "heldout_unigram_loss": 7.8}
     line |= {"heldout_rtd_auc": auc, "heldout_rtd_recall": 0}
-    assert list(dict(health.warnings(line, new_run("pretrain.steps=1e6").pretraining.plan()))) == expected
+    assert list(dict(health.warnings(line, 4, new_run("pretrain.steps=1e6").pretraining.plan()))) == expected
 
 
-def test_a_short_run_that_ends_at_chance_is_told_of_the_rate_as_well_as_the_length(new_run):
-    line = {"step": 100, "heldout_mlm_loss": 4, "heldout_unigram_loss": 7.8}
+def test_a_short_run_that_ends_at_chance_is_told_to_train_longer(new_run):
+    line = {"step": 100, "heldout_unigram_loss": 7.8}
     line |= {"heldout_rtd_auc": 0.56, "heldout_rtd_recall": 0}
     plan = new_run("pretrain.steps=100 pretrain.learning_rate=3e-3").pretraining.plan()
-    ((_, text),) = health.warnings(line, plan)
-    assert "pretrain.steps" in text and "pretrain.learning_rate to about 1.0e-03" in text
+    ((_, text),) = health.warnings(line, 4, plan)
+    assert "raise pretrain.steps" in text
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,8 @@ def test_a_short_run_that_ends_at_chance_is_told_of_the_rate_as_well_as_the_leng
 )
 def test_a_stuck_or_collapsed_generator_is_told_what_to_change(new_run, step, loss, entropy, expected):
     plan = new_run("pretrain.steps=1e6 pretrain.generator.training=gumbel").pretraining.plan()
-    metrics = {"mlm_loss": loss, "unigram_loss": 7.84, "rtd_auc": 0.8, "sample_entropy": entropy}
-    found = dict(health.warnings({"step": step} | {f"heldout_{k}": v for k, v in metrics.items()}, plan))
+    metrics = {"unigram_loss": 7.84, "rtd_auc": 0.8, "sample_entropy": entropy}
+    found = dict(
+        health.warnings({"step": step} | {f"heldout_{k}": v for k, v in metrics.items()}, loss, plan)
+    )
     assert found.keys() == expected.keys() and all(key in found[kind] for kind, key in expected.items())

@@ -44,10 +44,9 @@ def last_line(run):
 def test_each_objective_ends_far_below_the_unigram_loss(new_run, phrases, variant):
     line = last_line(new_run(f"tokens.from={phrases} {VARIANTS[variant]} {LEARNING}"))
     loss = line["heldout_causal_loss" if variant == "llama" else "heldout_mlm_loss"]
-    assert loss < line["heldout_unigram_loss"] - (
-        0.5 if variant == "electra" else 1
-    )  # Its generator is tiny.
-    assert variant != "electra" or line["heldout_rtd_auc"] > 0.7
+    gain = 0.5 if variant == "electra" else 1  # A generator is half as wide.
+    assert loss < line["heldout_unigram_loss"] - gain
+    assert variant != "electra" or line["heldout_rtd_auc"] > health.LEAST_AUC
 
 
 @pytest.mark.parametrize("variant", ["bert", "albert-sop", "electra", "modernbert", "llama"])

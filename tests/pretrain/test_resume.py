@@ -121,8 +121,9 @@ def test_a_full_disk_never_costs_the_last_good_checkpoint(new_run, monkeypatch):
 
 
 def test_a_finished_plateau_run_is_extended_from_where_it_began_to_decay(new_run):
-    long = train(new_run("pretrain.steps=20 pretrain.warmup_steps=1", "long"))
-    short = saved(train(new_run("pretrain.steps=10")).folder)
+    first = train(new_run("pretrain.steps=10"))
+    short, rate = saved(first.folder), first.pretraining.plan().peak_rate
+    long = train(new_run(f"pretrain.steps=20 pretrain.warmup_steps=1 pretrain.learning_rate={rate}", "long"))
     extended = train(new_run("pretrain.steps=20"))
     assert_identical(saved(extended.folder), saved(long.folder))
     assert curve(extended) == curve(long)
@@ -166,11 +167,11 @@ def test_a_change_beyond_the_current_step_stales_nothing(new_run, change):
 @pytest.mark.parametrize(
     ("before", "change", "message"),
     [
-        ("", "pretrain.learning_rate=0.01", "pretrain.learning_rate changed from 0.001 to 0.01"),
+        ("", "pretrain.learning_rate=0.01", "pretrain.learning_rate changed from .* to 0.01"),
         ("", "model.layers=3", "model.layers changed from 2 to 3"),
         ("", "seed=2", "seed changed from 1 to 2"),
         ("", "corpus.sources.0.weight=3", "sample changed from 1.0 to 3.0"),
-        ("", "pretrain.phases.0.start=2 pretrain.phases.0.mask_rate=0.3", "pretrain.phases.0.start"),
+        ("", "pretrain.phases.0.start=2 pretrain.phases.0.mask_rate=0.2", "pretrain.phases.0.start"),
         ("pretrain.generator.training=gumbel", "pretrain.generator.temperature=[2,1]", "temperature"),
         (
             "pretrain.schedule=linear",

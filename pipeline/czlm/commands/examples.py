@@ -3,6 +3,7 @@
 EXAMPLES = (
     "czlm run demo --out runs/demo pretrain.steps=200",
     "czlm plan electra-small",
+    "czlm plan modernbert-base --gpu-hours 500 --card A100 --gpus 8",
     "czlm fetch electra-small",
     "czlm submit electra-small --out runs/small --cluster generic cluster.account=ABC",
     "czlm submit electra-small --out runs/study --cluster generic 'sweep.seed=[1,2]'",
@@ -27,6 +28,7 @@ EXAMPLES = (
     'czlm use runs/demo spot "Ráno jsem si uvařil tramvaj."',
     "czlm use runs/demo cluster --file texts.txt",
     'czlm use runs/demo rewrite "Oprava mostu potrvá tři roky."',
+    'czlm use runs/gpt generate "Byl jednou jeden"',
     "czlm doctor",
 )
 
