@@ -11,14 +11,15 @@ from czlm.stages.pretrain.settings import GeneratorSettings, PretrainSettings
 from czlm.training.data.counters import keys, uniform
 from czlm.training.model.attention import Layout
 from tests.pretrain import runs
-from tests.pretrain.stock import stirred
 
 DRAWS = 20_000
 
 
 def trainer_of(run):
     """A new discriminator's head is zero, and would pass no gradient on."""
-    return stirred(runs.trainer_of(run))
+    trainer = runs.trainer_of(run)
+    trainer.objective.model.discriminator_predictions.dense_prediction.weight.data.fill_(0.1)
+    return trainer
 
 
 def by_inversion(log_probs):

@@ -44,7 +44,7 @@ def save(
     """
     config = read_config(tokenizer_folder) | {"model_max_length": max_length}
     if causal:
-        opening = config["cls_token"]
+        opening = str(config["cls_token"])
         write_config(config | {"bos_token": opening, "eos_token": config["sep_token"]}, out, token_types)
         tokenizer = load(tokenizer_folder)
         tokenizer.post_processor = processors.TemplateProcessing(

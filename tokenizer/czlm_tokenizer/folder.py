@@ -58,7 +58,7 @@ def byte_lengths(folder: Path) -> list[int]:
         return len(re.sub(r"▁|^<0x..>$", " ", entry).encode())
 
     return [
-        0 if id_ in special else length(tokenizer.id_to_token(id_))
+        0 if id_ in special else length(str(tokenizer.id_to_token(id_)))
         for id_ in range(tokenizer.get_vocab_size())
     ]
 

@@ -115,7 +115,8 @@ class Allocation:
 
 def advise(plan: Plan, allocation: Allocation, corpus_tokens: float | None) -> Advice:
     sizes = () if plan.model.init_from else get_args(Size)
-    own, *others = (_option(plan, size, allocation, corpus_tokens) for size in ("recipe", *sizes))
+    own = _option(plan, "recipe", allocation, corpus_tokens)
+    others = [_option(plan, size, allocation, corpus_tokens) for size in sizes]
     enough = ENOUGH_TOKENS[plan.settings.objective]
     useful = [
         each.model_copy(update={"tokens": round(MOST_PASSES * corpus_tokens), "passes": MOST_PASSES})

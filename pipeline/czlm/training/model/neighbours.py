@@ -89,5 +89,5 @@ def _by_table(model: Model) -> None:
 def _turning(angles: Tensor) -> Tensor:
     """The matrix that turns each pair of units by its angle."""
     cos, sin = angles.cos(), angles.sin()
-    turns: Tensor = torch.block_diag(*torch.stack([cos, -sin, sin, cos], dim=1).view(-1, 2, 2))  # type: ignore[no-untyped-call]
+    turns: Tensor = torch.block_diag(*torch.stack([cos, -sin, sin, cos], dim=1).view(-1, 2, 2))
     return turns

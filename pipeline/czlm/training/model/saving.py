@@ -12,7 +12,7 @@ def write_stock(model: Model, tokenizer: Path, out: Path, *, max_length: int, to
     """A causal model also gets the settings with which `generate` stops at the end of a text."""
     if causal := family_of(model).causal:
         names, id_of = czlm_tokenizer.special_tokens(tokenizer), czlm_tokenizer.load(tokenizer).token_to_id
-        model.generation_config = transformers.GenerationConfig(  # type: ignore[no-untyped-call]
+        model.generation_config = transformers.GenerationConfig(
             bos_token_id=id_of(names.cls),
             eos_token_id=id_of(names.sep),
             pad_token_id=id_of(names.pad),

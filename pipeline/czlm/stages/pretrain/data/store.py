@@ -96,4 +96,4 @@ def _allow_open_files(count: int) -> None:
 
 def log_unigrams(tokens: Path) -> NDArray[np.float32]:
     counts = np.load(tokens / "unigrams.npy") + 1.0
-    return np.log(counts / counts.sum()).astype(np.float32)
+    return np.asarray(np.log(counts / counts.sum()), np.float32)
