@@ -7,6 +7,7 @@ eval:
   seeds: [1]
   epochs: null
   rates: [6e-3]
+  layer_decay: 0.9
   baselines: [nearest, random, lstm]
   tasks:
     - {name: cs-restaurants, path: $CZLM_DATA/generation/cs_restaurants}

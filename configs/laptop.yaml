@@ -1,4 +1,4 @@
-# A tiny model that pretrains in about six minutes on one CPU core. Give it corpus.sources and eval.tasks.
+# A tiny model that pretrains in about seven minutes on one CPU core. Give it corpus.sources and eval.tasks.
 tokenizer: {vocab_size: 4096}
 model: {architecture: modernbert, size: tiny}
 pretrain:

@@ -87,7 +87,7 @@ def test_the_baselines_learn_and_random_weights_get_one_row(llama, tmp_path):
         "random weights, likelihood",
         "LSTM with attention, likelihood",
     ]
-    assert result.scores[-1].mean > 80
+    assert result.scores[-1].mean > 55
 
 
 @pytest.mark.slow

@@ -1,21 +1,22 @@
-"""The learning rate of a run that sets none. docs/results.md has the grid that checks it."""
+"""The learning rate of a run that sets none. docs/results.md says how far it is checked."""
 
 from czlm.stages.pretrain.settings import PretrainSettings
 from czlm.training.settings import ModelSettings
 
 RATE, WIDTH, BATCH_TOKENS, STEPS = 8e-3, 128, 2048, 300
-"""The best rate for Muon, in a run of that width, batch and length."""
+"""About the best rate for Muon, in a run of that width, batch and length."""
 ADAMW = 0.6
 """AdamW's best rate, as a share of Muon's."""
-DETECTION = 0.5
-"""That of `rtd`, as a share of the other objectives'."""
+FRAGILE = 0.5
+"""For discriminators, and models that normalise after each block. Near their best rate, they collapse."""
 
 
 def learning_rate(model: ModelSettings, settings: PretrainSettings, batch_tokens: float, steps: int) -> float:
     """A larger batch only makes up for a longer run. Above that rate the limit is stability, not noise."""
     run = min((batch_tokens / BATCH_TOKENS) ** (1 / 3) * (STEPS / steps) ** (1 / 4), 1)
     depth = 1 if model.family.pre_norm else min(2 / model.layers, 1) ** 0.5
-    method = (1 if settings.uses_muon else ADAMW) * (DETECTION if settings.objective == "rtd" else 1)
+    fragile = settings.objective == "rtd" or not model.family.pre_norm
+    method = (1 if settings.uses_muon else ADAMW) * (FRAGILE if fragile else 1)
     rate = RATE * min(WIDTH / model.width, 1) * run * depth * method
     if model.initialisation == "stock":  # Those weights collapse sooner.
         rate = min(rate, model.family.presets[model.size].learning_rate)
