@@ -91,6 +91,27 @@ def test_a_compiled_graph_with_a_wrong_gradient_is_never_trained_on(new_run, mon
     torch.testing.assert_close(*(saved(run.folder) for run in runs), rtol=0, atol=1e-3)
 
 
+def test_a_wrong_gradient_shows_below_a_new_detection_head(new_run, monkeypatch, caplog):
+    def miscompiled(forward):
+        module = forward.__self__
+
+        def without_the_discriminator(gradient):
+            for name, part in module.split([*map(torch.zeros_like, module.flat[:2]), gradient]).items():
+                part.mul_(not name.startswith("model."))
+            return gradient
+
+        def run(*arguments):
+            once = module.flat[2].register_hook(lambda own: once.remove() or without_the_discriminator(own))
+            return forward(*arguments)
+
+        return run
+
+    monkeypatch.setattr(probes, "compiler_obstacle", lambda device: None)
+    monkeypatch.setattr(probes, "compile_for", lambda device, forward: miscompiled(forward))
+    train(new_run(f"{VARIANTS['electra']} pretrain.compile=true pretrain.steps=2"))
+    assert any("a wrong gradient for model." in message for message in caplog.messages)
+
+
 def test_a_model_that_does_not_compile_trains_uncompiled(new_run, monkeypatch, caplog):
     def breaking_the_graph(*arguments, **options):
         torch._dynamo.graph_break()

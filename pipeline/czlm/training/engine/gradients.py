@@ -1,6 +1,7 @@
 """A rank's gradient for one step: forward and backward over its micro-batches, compiled if that works."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -56,7 +57,7 @@ class Gradients:
         compiled = probes.compile_for(hardware.device, self.module.forward)
         self._compiled = forward = internals.tolerating_side_effects(compiled)
         # The compiler picks kernels by size, so only a trial at the real size shows a wrong one.
-        with torch.random.fork_rng([hardware.device] if hardware.device.type == "cuda" else []):
+        with self._trial():
             try:
                 _, found = self._accumulate(forward, [micro], scalars)
             except internals.CompileError as error:
@@ -70,6 +71,20 @@ class Gradients:
         memory.free()
         self._sound_for = shapes
         return obstacle
+
+    @contextmanager
+    def _trial(self) -> Iterator[None]:
+        """Leaves no trace. A matrix of zeros, such as a new detection head, hides the gradients below it."""
+        device, weights = self.module.hardware.device, [flat.data for flat in self.module.flat]
+        blank = [each for each in self.module.split(weights).values() if each.ndim > 1 and not each.any()]
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            try:
+                for matrix in blank:
+                    matrix.normal_(std=0.02)
+                yield
+            finally:
+                for matrix in blank:
+                    matrix.zero_()
 
     def _accumulate(
         self,
