@@ -96,7 +96,13 @@ def test_activation_checkpointing_changes_no_gradient_and_fits_more_rows(new_run
     assert plain.tokens_within(2**29) == pytest.approx(2 * plain.tokens_within(2**28), rel=0.05)
 
 
-def test_bf16_stays_close_to_fp32(new_run):
-    exact, rounded = (fast(trainer_of(new_run(f"pretrain.precision={name}")))[1] for name in ("fp32", "bf16"))
+@pytest.mark.parametrize("variant", ["electra-mlm", "modernbert", "llama"])
+def test_bf16_stays_close_to_fp32(new_run, variant):
+    (_, exact, wanted), (_, rounded, found) = (
+        fast(trainer_of(new_run(f"{VARIANTS[variant]} pretrain.precision={name}")))
+        for name in ("fp32", "bf16")
+    )
     assert rounded["loss"] != exact["loss"]
     torch.testing.assert_close(rounded["loss"], exact["loss"], rtol=0.01, atol=0)
+    wanted, found = (torch.cat([part.flatten() for part in own.values()]) for own in (wanted, found))
+    assert (found - wanted).norm() < 0.03 * wanted.norm()

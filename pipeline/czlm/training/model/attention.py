@@ -11,6 +11,8 @@ from transformers import AttentionInterface
 from czlm.training.architectures import ARCHITECTURES
 
 IMPLEMENTATION = "czlm_packed"
+LONGEST_UNFUSED = 256
+"""Up to this length, plain products in bf16 are faster on a CPU than torch's fused kernel."""
 
 
 class Layout(NamedTuple):
@@ -56,7 +58,10 @@ def packed_attention(
             bias = bias.masked_fill(column[:, None] - column > reach, -torch.inf)
         if ahead >= 0:
             bias = bias.masked_fill(column - column[:, None] > ahead, -torch.inf)
-        output = F.scaled_dot_product_attention(query, key, value, bias, dropout, scale=scaling)
+        if value.is_cpu and value.dtype == torch.bfloat16 and seq_len <= LONGEST_UNFUSED:
+            output = F.dropout((query * scaling @ key.mT + bias).softmax(dim=-1), dropout) @ value
+        else:
+            output = F.scaled_dot_product_attention(query, key, value, bias, dropout, scale=scaling)
         return output.transpose(1, 2), None
     assert layout.boundaries is not None
     query, key, value = (part.transpose(1, 2).reshape(-1, heads, width) for part in (query, key, value))
