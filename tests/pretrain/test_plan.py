@@ -56,6 +56,7 @@ def test_many_passes_over_a_small_corpus_are_warned_of(new_run):
         ("model.architecture=bert pretrain.objective=causal", "Only llama or gpt2"),
         ("model.architecture=llama pretrain.objective=mlm", "llama cannot be trained with mlm"),
         ("model.architecture=llama pretrain.two_segments=0.5", "end of a text"),
+        ("model.architecture=llama pretrain.masking=span", "no effect on a causal model"),
         ("model.architecture=llama embed.steps=5", "needs an encoder"),
         ("pretrain.pair_task=nsp", "electra has no head for pairs"),
         ("model.architecture=bert pretrain.pair_task=sop pretrain.two_segments=0", "two segments"),

@@ -23,6 +23,8 @@ def _objective(plan: Plan) -> Iterator[str]:
         )
     if settings.objective == "causal" and settings.two_segments:
         yield "pretrain.two_segments: a causal model reads [SEP] as the end of a text. Set it to 0."
+    if settings.objective == "causal" and settings.masking != "word":
+        yield "pretrain.masking has no effect on a causal model, which predicts every token. Remove it."
     if settings.objective == "rtd" and not plan.model.family.detection_head:
         yield (
             f"pretrain.objective: {architecture} has no detection head for rtd. "
