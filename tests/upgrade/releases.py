@@ -19,7 +19,8 @@ PACKAGES = "pipeline", "core", "tokenizer", "eval", "slurm"
 TINY = """
 model.width=32 model.heads=2 model.layers=2 pretrain.precision=fp32 pretrain.seq_len=32
 pretrain.batch_tokens=160 pretrain.steps=8 pretrain.heldout_tokens=128 pretrain.log_every=1
-eval.epochs=1 eval.batch_size=64 eval.tasks.1.methods=[siamese] eval.tasks.1.epochs=1 corpus.workers=1
+eval.epochs=10 eval.rates=[1e-2] eval.batch_size=32 eval.tasks.1.methods=[siamese] eval.tasks.1.epochs=1
+corpus.workers=1
 """.split()  # noqa: SIM905
 
 
