@@ -25,9 +25,10 @@ embed:  # Contrastive training on crops of present-day Czech.
 eval:
   epochs: 4
   tasks:  # Larger development sets than the usual tenth, which is too few examples to choose by.
-    - {name: cnec, path: $CZLM_DATA/ner/cnec}
-    - {name: ud-cac, path: $CZLM_DATA/ud, dev_share: 0.2}
-    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, dev_share: 0.2, epochs: 3}
+    # Contrastive training wears away what so small a model knows of single words, so three tasks go without it.
+    - {name: cnec, path: $CZLM_DATA/ner/cnec, before_embed: true}
+    - {name: ud-cac, path: $CZLM_DATA/ud, dev_share: 0.2, before_embed: true}
+    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, dev_share: 0.2, epochs: 3, before_embed: true}
     # A model this small cannot learn to compare two texts as a cross-encoder.
     - {name: svob-headlines, path: $CZLM_DATA/sts/svob, dev_share: 0.3, epochs: 10, methods: [siamese, zero-shot]}
     - {name: svob-images, path: $CZLM_DATA/sts/svob, dev_share: 0.3, epochs: 10, methods: [siamese, zero-shot]}

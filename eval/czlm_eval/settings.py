@@ -166,6 +166,8 @@ class TaskSettings(TableSettings, TaskFiles):
     """Replaces `eval.rates` for this task."""
     max_length: int | None = Field(default=None, ge=8)
     """Replaces `eval.max_length` for this task."""
+    before_embed: bool = False
+    """In a run with an embed stage, score the model from before that stage, as the row `before embed`."""
     shots: NonNegativeInt = 1
     """For few-shot, the examples of each label in the prompt."""
     constraints: bool = True

@@ -21,6 +21,8 @@ FEWEST_TO_CHOOSE_BY = 30
 """Development examples. With fewer, the best epoch is mostly a matter of luck."""
 START, OTHER_MODEL = "start", "model"
 """The baselines that are models: the one that a run started from, and those that `eval.baselines` names."""
+BEFORE_EMBED = "before embed"
+"""The model of this name replaces the others in the tasks that ask for it, and has no part in the rest."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,9 @@ class Outcome(Record):
 def plan(settings: EvalSettings, models: Sequence[str], start: str | None = None) -> list[Unit]:
     units = []
     for task in settings.tasks:
-        for system in _systems(task, settings, models, start):
+        earlier = task.before_embed and BEFORE_EMBED in models
+        own = [name for name in models if (name == BEFORE_EMBED) == earlier]
+        for system in _systems(task, settings, own, start):
             seeded = (
                 system.is_trained or system.baseline == "random" or (system.method and system.method.seeded)
             )

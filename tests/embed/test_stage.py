@@ -6,19 +6,23 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from huggingface_hub import ModelCard
 from sentence_transformers import SentenceTransformer
+from transformers import AutoModel
 
 from czlm.errors import InputError, Paused
 from czlm.recipe.overrides import CONFIGS
 from czlm.stages.embed.records import Examples, Summary
 from czlm.stages.embed.settings import EmbedSettings, PairSource
 from czlm.stages.embed.sources import examples_of as examples_of_source
+from czlm.stages.release.layout import EMBEDDER
 from czlm.training.records import read_metrics
 from czlm.workflow import runner
 from czlm.workflow.wiring import export_checkpoint
 from czlm_core.files import files_under
+from czlm_eval.results import Results
 from czlm_eval.tasks import load_task
-from tests.embed.conftest import SENTENCES, halves, write_table, write_xlm_r
+from tests.embed.conftest import SENTENCES, SMALL, halves, write_table, write_xlm_r
 from tests.embed.runs import examples_of, prepared, saved, train, trainer_of
 from tests.pretrain.runs import assert_identical, stopping_after
 
@@ -45,6 +49,25 @@ def test_training_on_pairs_teaches_the_released_model_to_match_them(embed_run):
     assert accuracy(run.folder / "pretrain/model") < 0.2 < 0.7 < accuracy(run.model)
     summary = Summary.read(run.folder / "embed/summary.json")
     assert (summary.final["examples"], summary.passes) == (1280, {"pairs": 1280 / 57})
+
+
+def test_a_task_can_start_from_the_model_before_embed(new_run, pairs):
+    task = f"kind: classification, path: {CONFIGS}/sample/sentiment.tsv, methods: [frozen]"
+    tasks = f"'eval.tasks=[{{name: early, before_embed: true, {task}}}, {{name: late, {task}}}]'"
+    run = new_run(f"model.architecture=bert {SMALL} embed.pairs=[{pairs}] {tasks} eval.baselines=[]")
+    runner.run_locally(run, "release")
+
+    early, late = (task.scores[0] for task in Results.read(run.folder / "eval/results.json").tasks)
+    assert (early.model, late.model) == ("before embed", "pretrained")
+    for score, stage in (early, "pretrain"), (late, "embed"):
+        kept, start = (
+            AutoModel.from_pretrained(folder).get_input_embeddings().weight
+            for folder in (run.folder / "eval" / score.kept.path, run.folder / stage / "model")
+        )
+        assert kept.equal(start)
+    for released, scored in {"model": "early", EMBEDDER: "late"}.items():
+        card = ModelCard.load(run.folder / "release" / released / "README.md")
+        assert [result.dataset_name for result in card.data.eval_results] == [scored]
 
 
 def test_a_stopped_run_resumes_exactly_and_its_checkpoint_exports(embed_run, sentence_model, tmp_path):

@@ -50,7 +50,7 @@ def upstream_of(recipe: Recipe) -> dict[str, tuple[str, ...]]:
         "tokens": ("corpus", "tokenizer"),
         "pretrain": ("tokenizer", "tokens") if pretrains else ("tokenizer",),
         "embed": ("pretrain", *corpus * bool(recipe.embed and CORPUS in recipe.embed.weights)),
-        "eval": (model,),
+        "eval": ("pretrain", model) if _scores_before_embed(recipe) else (model,),
     }
     earlier = [name for name in ancestors(reads, "eval") if name != "tokens"]
     reads["release"] = (*earlier, "eval")
@@ -61,6 +61,10 @@ def upstream_of(recipe: Recipe) -> dict[str, tuple[str, ...]]:
 def model_stage(recipe: Recipe) -> str:
     """The stage that makes the model that is scored and released."""
     return "embed" if recipe.embed else "pretrain"
+
+
+def _scores_before_embed(recipe: Recipe) -> bool:
+    return bool(recipe.embed) and any(task.before_embed for task in recipe.eval.tasks)
 
 
 def first_reader(section: str) -> str:
@@ -172,6 +176,7 @@ class Run:
                 folders["corpus"],
                 recipe.model.init_from,
                 _models_of_runs(recipe.eval.baseline_models),
+                folders["pretrain"] / "model" if _scores_before_embed(recipe) else None,
             ),
             "release": lambda: ReleaseStage(
                 recipe.release,

@@ -23,7 +23,7 @@ from czlm_eval.augmentation import training_texts
 from czlm_eval.encoders import open_encoder
 from czlm_eval.results import RESULTS_FILE
 from czlm_eval.tasks import load_task, task_files
-from czlm_eval.units import Unit, plan
+from czlm_eval.units import BEFORE_EMBED, Unit, plan
 
 if TYPE_CHECKING:
     from czlm_eval.evaluation import Evaluation
@@ -41,9 +41,15 @@ class EvalStage(Stage):
     init_from: str | None = None
     baseline_folders: Mapping[str, str] = field(default_factory=dict)
     """The models of the runs that `eval.baselines` names."""
+    before_embed: Path | None = None
 
     in_place: ClassVar[bool] = True
     uses_gpu: ClassVar[bool] = True
+
+    @property
+    def models(self) -> dict[str, str]:
+        earlier = {BEFORE_EMBED: str(self.before_embed)} if self.before_embed else {}
+        return {MODEL_NAME: str(self.model)} | earlier
 
     @property
     def start(self) -> str | None:
@@ -107,7 +113,7 @@ class EvalStage(Stage):
                 open_encoder(str(locate(name, key=key)))
 
     def effort(self, text_bytes: float, parameters: int) -> Effort:
-        units = plan(self.settings, [MODEL_NAME], self.start)
+        units = plan(self.settings, list(self.models), self.start)
         tasks = {task.name: load_task(task) for task in self.settings.tasks}
         letters = {name: sum(map(len, task.texts())) for name, task in tasks.items()}
         flops = math.inf if self.baseline_models or self.settings.augment else 0.0
@@ -120,7 +126,7 @@ class EvalStage(Stage):
         return Effort(simple / 1e4 + (text_bytes / 1e6 if self._scan().shards else 0), flops)
 
     def passes(self) -> list[Pass]:
-        units = plan(self.settings, [MODEL_NAME], self.start)
+        units = plan(self.settings, list(self.models), self.start)
         plain = [unit for unit in units if unit.system.method is None]
         neural = [unit for unit in units if unit.system.method is not None]
         scan = self._scan()
@@ -141,9 +147,7 @@ class EvalStage(Stage):
         from czlm_eval.evaluation import Evaluation
 
         variants = variants_of(self.settings, str(self.model), out) if augmented else {}
-        return Evaluation(
-            self.settings, {MODEL_NAME: str(self.model)}, out, variants, self.start, self.baseline_folders
-        )
+        return Evaluation(self.settings, self.models, out, variants, self.start, self.baseline_folders)
 
     def _augment(self, workspace: Workspace, _: int) -> None:
         variants_of(self.settings, str(self.model), workspace.out)

@@ -44,7 +44,7 @@ def write_card(
     family = config["model_type"]
     base_name = settings.name or f"czech-{family}"
     name = base_name if item.name == "model" else f"{base_name}-{Path(item.name).name}"
-    tasks = [item.tuning.task] if item.tuning else contents.results.tasks * (item.name == contents.evaluated)
+    tasks = contents.tasks_of(item)
     embed_trained = contents.is_embed_trained(item)
     origins = {
         "Starting model": contents.started_from,

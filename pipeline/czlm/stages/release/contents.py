@@ -16,6 +16,7 @@ from czlm.stages.release.settings import EmbedTraining
 from czlm.training.records import SUMMARY
 from czlm_core.models import is_path, is_sentence_model, stated_license
 from czlm_eval.results import RESULTS_FILE, KeptModel, Results, Score, TaskResult
+from czlm_eval.units import BEFORE_EMBED
 from czlm_tokenizer import TokenizerReport
 
 log = logging.getLogger(__name__)
@@ -130,7 +131,22 @@ class Contents:
 
     def is_embed_trained(self, item: ReleasedModel) -> bool:
         """Whether its weights passed through the embed stage."""
-        return self.embedding is not None and (item.resave or item.tuning is not None)
+        after = item.tuning.score.model != BEFORE_EMBED if item.tuning else item.resave
+        return self.embedding is not None and after
+
+    def tasks_of(self, item: ReleasedModel) -> list[TaskResult]:
+        """Those whose results are about this model."""
+        if item.tuning:
+            return [item.tuning.task]
+        return [
+            task
+            for task in self.results.tasks
+            if (
+                item.name == "model" and not item.resave
+                if _is_before_embed(task)
+                else item.name == self.evaluated
+            )
+        ]
 
     def learned_from(self, item: ReleasedModel, sources: Mapping[str, str | None]) -> dict[str, str | None]:
         """The licence of every data set and model behind a model's weights, by a name fit for a sentence."""
@@ -186,9 +202,13 @@ def sound(items: list[ReleasedModel]) -> list[ReleasedModel]:
     return [item for item in items if item not in collapsed]
 
 
+def _is_before_embed(task: TaskResult) -> bool:
+    return any(score.model == BEFORE_EMBED for score in task.scores)
+
+
 def _vectors_are_sound(results: Results) -> bool:
     # Sound vectors can all lie nearest to one label's name.
-    for task in (task for task in results.tasks if not task.labels):
+    for task in (task for task in results.tasks if not task.labels and not _is_before_embed(task)):
         if any(score.collapsed for score in task.scores if score.baseline is None and not score.training):
             log.warning(
                 "%s is not released: it collapsed, and gives nearly one vector to every text of %s. "
