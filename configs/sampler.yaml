@@ -24,11 +24,12 @@ embed:  # Contrastive training on crops of present-day Czech.
   log_every: 250
 eval:
   epochs: 4
+  rates: [3e-4, 1e-3, 3e-3]
   tasks:  # Larger development sets than the usual tenth, which is too few examples to choose by.
     # Contrastive training wears away what so small a model knows of single words, so three tasks go without it.
-    - {name: cnec, path: $CZLM_DATA/ner/cnec, before_embed: true}
-    - {name: ud-cac, path: $CZLM_DATA/ud, dev_share: 0.2, before_embed: true}
-    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, dev_share: 0.2, epochs: 3, before_embed: true}
+    - {name: cnec, path: $CZLM_DATA/ner/cnec, before_embed: true, rates: [1e-3, 3e-3, 6e-3]}
+    - {name: ud-cac, path: $CZLM_DATA/ud, before_embed: true, dev_share: 0.2, rates: [3e-3, 6e-3, 1.2e-2]}
+    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, before_embed: true, dev_share: 0.2, epochs: 3}
     # A model this small cannot learn to compare two texts as a cross-encoder.
     - {name: svob-headlines, path: $CZLM_DATA/sts/svob, dev_share: 0.3, epochs: 10, methods: [siamese, zero-shot]}
     - {name: svob-images, path: $CZLM_DATA/sts/svob, dev_share: 0.3, epochs: 10, methods: [siamese, zero-shot]}
