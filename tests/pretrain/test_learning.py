@@ -57,7 +57,12 @@ def test_each_head_of_a_new_stock_model_looks_at_its_own_neighbour(new_run, vari
     )
     built.model.set_attn_implementation("eager")
     ids = torch.randint(5, 1000, (8, 48), generator=torch.Generator().manual_seed(0))
-    for layer in built.model.base_model(input_ids=ids, output_attentions=True).attentions:
+    layers = built.model.base_model(input_ids=ids, output_attentions=True).attentions
+    if variant == "llama":
+        *layers, upper = layers
+        assert upper[:, :, 24, :12].sum(dim=-1).mean() > 0.4  # Uniform attention gives 12 / 25.
+    assert layers
+    for layer in layers:
         offsets = layer.mean(dim=0)[:, 24].argmax(dim=-1) - 24
         assert offsets.tolist() == ([-1, -2, -3, -4] if variant == "llama" else [-1, 1, -2, 2])
     assert built.model.config.initializer_range == transformers.BertConfig().initializer_range
@@ -68,9 +73,13 @@ def test_the_rate_falls_with_the_width_and_the_length_and_rises_with_the_batch(n
         usual = "model.width=256 pretrain.steps=10000 pretrain.batch_tokens=4096"
         return new_run(f"{VARIANTS['modernbert']} {usual} {overrides}").pretraining.plan().peak_rate
 
-    assert rate("model.width=512") == pytest.approx(rate() / 2, rel=0.06)
+    assert rate("model.width=1024") == pytest.approx(rate() / 2, rel=0.06)
+    adamw = "pretrain.optimizer=adamw"
+    assert rate(f"{adamw} model.width=512") == pytest.approx(rate(adamw) / 2, rel=0.06)
     assert rate("pretrain.steps=160000") == pytest.approx(rate() / 2, rel=0.06)
     assert rate("pretrain.batch_tokens=512") == pytest.approx(rate() / 2, rel=0.06)
+    assert rate() < rate("pretrain.batch_tokens=65536") == rate("pretrain.batch_tokens=262144")
+    assert rate("pretrain.batch_tokens=262144 pretrain.steps=40000") < rate("pretrain.batch_tokens=262144")
     assert rate("pretrain.learning_rate=0.5") == 0.5
 
 

@@ -12,12 +12,18 @@ FRAGILE = 0.5
 
 
 def learning_rate(model: ModelSettings, settings: PretrainSettings, batch_tokens: float, steps: int) -> float:
-    """A larger batch only makes up for a longer run. Above that rate the limit is stability, not noise."""
-    run = min((batch_tokens / BATCH_TOKENS) ** (1 / 3) * (STEPS / steps) ** (1 / 4), 1)
+    """A larger batch allows a higher rate only up to a limit, which stability sets and not noise.
+
+    That limit falls slowly with the steps: a long run loses little to a low rate, and all to a collapse.
+    """
+    shortness = STEPS / steps
+    run = min((batch_tokens / BATCH_TOKENS) ** (1 / 3) * shortness ** (1 / 4), shortness ** (1 / 8), 1)
+    # Muon's update has equal singular values, so its norm grows with the root of the width.
+    width = min(WIDTH / model.width, 1) ** (0.5 if settings.uses_muon else 1)
     depth = 1 if model.family.pre_norm else min(2 / model.layers, 1) ** 0.5
     fragile = settings.objective == "rtd" or not model.family.pre_norm
     method = (1 if settings.uses_muon else ADAMW) * (FRAGILE if fragile else 1)
-    rate = RATE * min(WIDTH / model.width, 1) * run * depth * method
+    rate = RATE * width * run * depth * method
     if model.initialisation == "stock":  # Those weights collapse sooner.
         rate = min(rate, model.family.presets[model.size].learning_rate)
     return float(f"{rate:.2g}")

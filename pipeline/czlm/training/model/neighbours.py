@@ -8,6 +8,7 @@ A score is a sum of cos(frequency * (distance - offset)) over several frequencie
 training moves them like any others, and the model stays a stock one.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -45,7 +46,9 @@ def _by_rotation(model: Model) -> None:
     """The biases give every token the same query and key, which only their positions turn apart."""
     config, family = model.config, family_of(model)
     width = config.hidden_size // config.num_attention_heads
-    for number, layer in enumerate(model.base_model.layers):
+    layers = model.base_model.layers
+    # A writer must look far back, to its source. It learns that better in layers that start uniform.
+    for number, layer in enumerate(layers[: math.ceil(len(layers) / 2)] if family.causal else layers):
         rope = config.rope_parameters
         theta = (rope if "rope_theta" in rope else rope[config.layer_types[number]])["rope_theta"]
         waves = theta ** -(torch.arange(0, width, 2) / width)
