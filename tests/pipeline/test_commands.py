@@ -62,6 +62,7 @@ def test_wrong_input_gets_one_message_and_no_training(tmp_path, name, content, s
     assert not (tmp_path / "run/tokenizer").exists()
 
 
+@pytest.mark.slow
 def test_a_broken_deepspeed_stops_only_those_who_ask_for_it(small, tmp_path):
     env = stub(tmp_path, "deepspeed", "CUDA_HOME does not exist")
     command = "run", "demo", "--out", tmp_path / "run", "--until=pretrain", *small
@@ -72,6 +73,7 @@ def test_a_broken_deepspeed_stops_only_those_who_ask_for_it(small, tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.slow
 def test_the_command_trains_under_deepspeed(small, tmp_path, ranks):
     asked = f"--ranks={ranks}", "pretrain.engine=deepspeed"
     czlm("run", "demo", "--out", tmp_path, "--until=pretrain", *small, *asked)

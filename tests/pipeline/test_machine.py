@@ -98,6 +98,7 @@ def test_a_card_that_the_build_leaves_out_is_named(cuda_build, monkeypatch):
         devices.best_device(1)
 
 
+@pytest.mark.slow
 def test_json_is_all_that_standard_output_holds_whatever_libraries_print(small, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n"

@@ -19,7 +19,7 @@ from czlm.training.trainer import Trainer
 from tests.pretrain.runs import VARIANTS, room_for, saved
 from tests.pretrain.scenarios import ENGINES, Scenarios, applied_gradients, lines, norm
 
-pytestmark = pytest.mark.xdist_group("ranks")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ranks")]
 
 IN_BF16 = "gradients exchanged in bf16"
 CURVE = f"{VARIANTS['modernbert']} pretrain.steps=40 pretrain.log_every=2 pretrain.epsilon=1e-6"
