@@ -16,7 +16,9 @@ from czlm.stages.release.contents import Contents
 from czlm.stages.release.settings import ReleaseSettings
 from czlm_eval.encoders import open_encoder
 from czlm_eval.generation.constraints import KeepFacts
-from czlm_eval.generation.facts import NUMBER, Brief
+from czlm_eval.generation.czech import inflections
+from czlm_eval.generation.decoding import FORCE
+from czlm_eval.generation.facts import NUMBER, Brief, Fact
 from czlm_eval.generation.writer import Writer
 from tests.commands import czlm_here, refusal
 from tests.eval.samples import write_model
@@ -67,6 +69,20 @@ def test_no_other_number_can_be_spelt_even_by_a_model_that_wants_only_numbers(ca
     ]
     assert set(finished) == numbers
     assert any(" sto" in text for text in texts) and not any(re.search(r" sto\W", text) for text in texts)
+
+
+@pytest.mark.parametrize("letter", ["k", "e"])
+def test_a_forced_name_is_not_spoilt_by_a_model_that_never_ends_a_word(causal, letter):
+    writer = Writer.load(open_encoder(str(causal)))
+    tempting = writer.encode([f"x{letter}"])[0][-1]
+    name = Fact("Kolín", inflections("Kolín"))
+    processors = [
+        lambda ids, scores: scores.index_add(1, torch.tensor([tempting]), scores.new_full((1, 1), 100)),
+        KeepFacts(writer.spelling, [Brief(required=(name,))], 1, FORCE),
+    ]
+    (ids,) = writer.generate([[5]], max_new_tokens=24, do_sample=False, logits_processor=processors)
+    text = writer.decode(ids)
+    assert name.is_in(text) and text.count("Kolín") == 1
 
 
 @pytest.mark.parametrize("decoding", ["greedy", "beam", "sample"])

@@ -73,8 +73,8 @@ class Spelling:
 class KeepFacts(LogitsProcessor):  # type: ignore[misc]
     """No number but the brief's can be written.
 
-    Under `pressure`, a missing fact's first token gains that many nats, a fact that is begun is finished,
-    and a barred name cannot begin. The fact then enters at the first place where the model nearly chose it.
+    Under `pressure`, a missing fact's first token gains that many nats, a fact that is begun is finished
+    and left whole, and a barred name cannot begin. The fact then enters where the model nearly chose it.
     """
 
     def __init__(self, spelling: Spelling, briefs: Sequence[Brief], start: int, pressure: float) -> None:
@@ -106,20 +106,26 @@ class KeepFacts(LogitsProcessor):  # type: ignore[misc]
         return self.spelling.barred_after(re.sub(r"^[^\W\d]", ANCHOR, end), brief.numbers)
 
     def _press(self, changes: Tensor, brief: Brief, ids: list[int], text: str, barred: Tensor | None) -> None:
-        def allowed(tokens: list[int]) -> list[int]:
-            return [token for token in tokens if barred is None or not barred[token]]
-
         missing, steps = brief.missing(text), self.spelling.steps
-        begun = [
-            token
-            for fact in missing
-            for start in range(len(ids))
-            for token in steps(fact, start == 0).get(tuple(ids[start:]), ())
-        ]
-        if going_on := allowed(begun):
+
+        def going_on(facts: Sequence[Fact]) -> list[int]:
+            return [
+                token
+                for fact in facts
+                for start in range(len(ids))
+                for token in steps(fact, start == 0).get(tuple(ids[start:]), ())
+                if barred is None or not barred[token]
+            ]
+
+        if begun := going_on(missing):
             changes.fill_(-torch.inf)
-            changes[going_on] = 0
+            changes[begun] = 0
             return
+        written = [fact for fact in brief.required if text[-1:].isalpha() and text.endswith(fact.forms)]
+        if written and barred is not self.spelling.ends_a_word:  # Both bars would leave no token.
+            # `Kolín` may grow into `Kolína`. Other letters would spoil it, and it would be missing again.
+            changes[~self.spelling.ends_a_word] = -torch.inf
+            changes[going_on(written)] = 0
         if not text[-1:].isdigit():  # A number must be free to go on.
             changes[[token for fact in brief.barred for token in steps(fact, not ids)[()]]] = -torch.inf
         changes[[token for fact in missing for token in steps(fact, not ids)[()]]] = self.pressure
