@@ -10,7 +10,7 @@ from czlm.recipe.overrides import CONFIGS
 from czlm.stages.release import publish
 from czlm.workflow import checks, runner
 from czlm.workflow.inventory import Inventory
-from czlm.workflow.wiring import export_checkpoint, model_folder
+from czlm.workflow.models import export_checkpoint, model_folder
 from tests.embed.conftest import SENTENCES, SMALL, halves, run_of, write_table
 from tests.embed.runs import saved, train
 from tests.pretrain.runs import assert_identical, stopping_after

@@ -18,7 +18,7 @@ from czlm.stages.embed.sources import examples_of as examples_of_source
 from czlm.stages.release.layout import EMBEDDER
 from czlm.training.records import read_metrics
 from czlm.workflow import runner
-from czlm.workflow.wiring import export_checkpoint
+from czlm.workflow.models import export_checkpoint
 from czlm_core.files import files_under
 from czlm_eval.results import Results
 from czlm_eval.tasks import load_task

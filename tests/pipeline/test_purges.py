@@ -11,8 +11,9 @@ from czlm.errors import InputError
 from czlm.recipe.overrides import CONFIGS
 from czlm.training.records import checkpoint_folder
 from czlm.workflow import checks, runner
+from czlm.workflow.models import export_checkpoint
 from czlm.workflow.states import states
-from czlm.workflow.wiring import Run, export_checkpoint, open_run
+from czlm.workflow.wiring import Run, open_run
 from tests.commands import czlm
 from tests.conftest import SMALL
 from tests.pretrain.runs import interrupt

@@ -7,7 +7,7 @@ import transformers
 from czlm.errors import InputError
 from czlm.stages.pretrain.records import PROBES, Probes
 from czlm.training.records import checkpoint_folder
-from czlm.workflow.wiring import export_checkpoint
+from czlm.workflow.models import export_checkpoint
 from tests.commands import czlm_here
 from tests.pretrain.runs import PHASES, VARIANTS, interrupt, train
 

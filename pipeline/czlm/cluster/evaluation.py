@@ -11,7 +11,8 @@ from czlm.cluster.submit import Submitted, check_slurm, live_jobs
 from czlm.errors import Failure, InputError
 from czlm.recipe import STORED
 from czlm.training.records import STATE
-from czlm.workflow import comparison, wiring
+from czlm.workflow import comparison
+from czlm.workflow.models import model_folder
 from czlm_core.models import locate
 from czlm_core.records import Record
 from czlm_eval import EvalSettings
@@ -93,5 +94,5 @@ def _anchored(model: str) -> str:
     """Jobs start in another folder, and use no network."""
     path = Path(model)
     if not (path / STATE).is_file():
-        locate(wiring.model_folder(model, path))
+        locate(model_folder(model, path))
     return str(path.absolute()) if path.exists() else model

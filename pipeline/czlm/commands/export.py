@@ -14,8 +14,8 @@ def export(
     """Turn a kept checkpoint into stock transformers folders, also while training goes on."""
     from czlm import console
     from czlm.errors import InputError
-    from czlm.workflow import wiring
+    from czlm.workflow.models import export_checkpoint
 
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"--out {out} is not an empty folder. Choose a new one.")
-    console.out.print(wiring.export_checkpoint(checkpoint, out), soft_wrap=True)
+    console.out.print(export_checkpoint(checkpoint, out), soft_wrap=True)

@@ -10,10 +10,10 @@ from czlm.errors import InputError
 from czlm.recipe.overrides import CONFIGS, Overrides
 from czlm.stages.evaluation import stage
 from czlm.trees import Tree
-from czlm.workflow import wiring
 from czlm.workflow.inventory import Inventory
 from czlm.workflow.layout import LAYOUT
 from czlm.workflow.manifest import MANIFEST
+from czlm.workflow.models import model_folder
 from czlm.workflow.study import STUDY
 from czlm_eval import EvalSettings, TaskSettings, download
 from czlm_eval.api import complete
@@ -76,7 +76,7 @@ def opened(models: Sequence[str], settings: EvalSettings, out: Path) -> Iterator
     """Checkpoints are exported for as long as this lasts."""
     with tempfile.TemporaryDirectory() as scratch:
         sources = enumerate([*models, *settings.baseline_models])
-        folders = {model: wiring.model_folder(model, Path(scratch, str(n))) for n, model in sources}
+        folders = {model: model_folder(model, Path(scratch, str(n))) for n, model in sources}
         # Every model gets the same training data, so one of them does the rewriting.
         variants = stage.variants_of(settings, folders[models[0]], out)
         scored = {name: folders[model] for name, model in zip(short_names(models), models, strict=True)}
