@@ -104,11 +104,13 @@ def test_the_command_keeps_phrases_and_says_what_it_could_not(released):
 
 @pytest.mark.parametrize("name", ["cafes", "cafes-cvae"])
 def test_variants_differ_and_follow_the_seed(released, name):
-    first, again, other = (
-        use.generate(released / "tasks" / name, [SOURCE], variants=6, seed=seed)[0] for seed in (1, 1, 2)
-    )
-    assert first == again != other
-    assert len({own.text for own in first}) == len(first) > 1
+    def texts(seed):
+        (variants,) = use.generate(released / "tasks" / name, [SOURCE], variants=6, seed=seed)
+        return tuple(own.text for own in variants)
+
+    draws = [texts(seed) for seed in range(4)]  # With two wordings to learn, one draw may have only one.
+    assert texts(0) == draws[0] and len(set(draws)) > 1
+    assert all(len(set(draw)) == len(draw) for draw in draws) and max(map(len, draws)) > 1
 
 
 def test_wrong_requests_are_refused(released, tmp_path):

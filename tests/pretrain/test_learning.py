@@ -52,9 +52,9 @@ def test_each_objective_ends_far_below_the_unigram_loss(new_run, phrases, varian
 @pytest.mark.parametrize("variant", ["bert", "albert-sop", "electra", "modernbert", "llama"])
 def test_each_head_of_a_new_stock_model_looks_at_its_own_neighbour(new_run, variant):
     shape = "model.width=128 model.heads=4 model.embedding_width=64" if variant == "electra" else ""
-    built = (
-        new_run(f"{VARIANTS[variant]} model.width=128 model.heads=4 {shape}").pretraining.job().objective()
-    )
+    job = new_run(f"{VARIANTS[variant]} model.width=128 model.heads=4 {shape}").pretraining.job()
+    torch.manual_seed(0)
+    built = job.objective()
     built.model.set_attn_implementation("eager")
     ids = torch.randint(5, 1000, (8, 48), generator=torch.Generator().manual_seed(0))
     layers = built.model.base_model(input_ids=ids, output_attentions=True).attentions
@@ -63,7 +63,8 @@ def test_each_head_of_a_new_stock_model_looks_at_its_own_neighbour(new_run, vari
         assert upper[:, :, 24, :12].sum(dim=-1).mean() > 0.4  # Uniform attention gives 12 / 25.
     assert layers
     for layer in layers:
-        offsets = layer.mean(dim=0)[:, 24].argmax(dim=-1) - 24
+        by_offset = torch.stack([layer.diagonal(offset, 2, 3).mean(dim=(0, 2)) for offset in range(-24, 24)])
+        offsets = by_offset.argmax(dim=0) - 24
         assert offsets.tolist() == ([-1, -2, -3, -4] if variant == "llama" else [-1, 1, -2, 2])
     assert built.model.config.initializer_range == transformers.BertConfig().initializer_range
 
