@@ -22,7 +22,7 @@ test-install: $(VENV)/.installed
 	$(BIN)/pytest -m install
 
 test-gpu: $(VENV)/.installed
-	CZLM_TEST_GPU=$${CUDA_VISIBLE_DEVICES:-0} $(BIN)/pytest tests/gpu
+	CZLM_TEST_GPU=$${CUDA_VISIBLE_DEVICES:-0} $(BIN)/pytest tests/gpu -m "slow or not slow"
 
 # These install nothing, since a GPU node may have no network. Without .venv they use $(PYTHON) as it is.
 GPU_CHECK = PYTHONPATH=$(subst $() ,:,$(abspath $(SOURCE)))$${PYTHONPATH:+:$$PYTHONPATH} \

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock, Timeout
 
-from czlm.commands.gpu_check import Check, run_all
+from czlm.commands.gpu_check import Check, Checks, run_all
 
 ROOT = Path(__file__).parents[2]
 CORPUS_LIBRARIES = "duckdb", "pycld2", "py3langid", "fastwarc", "resiliparse", "mwparserfromhell"
@@ -38,6 +38,13 @@ def test_a_failure_stops_nothing_and_a_benchmark_waits_for_all_else(tmp_path):
         FileLock(lock).acquire(timeout=0)
     assert name == "broken" and not broken.passed and "the cause" in broken.error
     assert {name: each.figures for name, each in outcomes} == {"slow": {}, "timed": {"after": "True"}}
+
+
+@pytest.mark.slow
+def test_the_gpu_tests_include_the_slow_ones(tmp_path):
+    (check,) = Checks(scratch=tmp_path, cpu=False, tokens=None).tests()
+    listed = subprocess.run([*check.command, "--collect-only"], cwd=ROOT, capture_output=True, text=True)
+    assert "test_a_compiled_run_resumes" in listed.stdout and "deselected" not in listed.stdout
 
 
 def test_without_a_gpu_it_says_so(tmp_path):

@@ -118,12 +118,13 @@ class Checks:
             "-m",
             "pytest",
             GPU_TESTS,
+            "-m=slow or not slow",  # The project's default leaves the slow ones out.
             "-q",
             "--tb=short",
             "--show-capture=no",
             f"--junitxml={results}",
         ]
-        # The CPU form only shows that the part works: `make test` runs them all on the reference kernels.
+        # The CPU form only shows that the part works: the test suite runs them all on reference kernels.
         command += ["-k", "probe_accepts"] if self.cpu else [f"--numprocesses={workers}", "--timeout=300"]
         environment = {"COLUMNS": "240"}  # Room for each failure's message in pytest's summary.
         if self.tokens:
