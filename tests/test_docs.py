@@ -35,6 +35,7 @@ def pages_with(*languages):
     return [pytest.param(page, id=page.stem) for page in PAGES if blocks(page, *languages)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with("sh", "python"))
 def test_the_offline_examples_run(page, demo_run, tmp_path, monkeypatch):
     shutil.copytree(demo_run, tmp_path / "runs/demo")

@@ -51,6 +51,7 @@ def test_training_on_pairs_teaches_the_released_model_to_match_them(embed_run):
     assert (summary.final["examples"], summary.passes) == (1280, {"pairs": 1280 / 57})
 
 
+@pytest.mark.slow
 def test_a_task_can_start_from_the_model_before_embed(new_run, pairs):
     task = f"kind: classification, path: {CONFIGS}/sample/sentiment.tsv, methods: [frozen]"
     tasks = f"'eval.tasks=[{{name: early, before_embed: true, {task}}}, {{name: late, {task}}}]'"

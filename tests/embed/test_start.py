@@ -32,6 +32,7 @@ def continued(demo_tokens, start, folder, *overrides):
     return Run(folder / "run", recipe.load(path, [f"model.init_from={start}", *keys, *overrides]))
 
 
+@pytest.mark.slow
 def test_xlm_r_s_packed_path_gives_the_stock_loss_and_gradients_and_exports(demo_tokens, xlm_r, tmp_path):
     run = continued(demo_tokens, xlm_r, tmp_path, "pretrain.seq_len=64", "pretrain.batch_tokens=1024")
     runner.run_locally(run, "tokens")

@@ -11,6 +11,8 @@ from czlm_eval.units import Outcome
 from tests.eval.samples import json_lines, pair_task, quick, review_task, tag_task, write_model, write_tsv
 from tests.generation.samples import cafe_task, rows
 
+pytestmark = pytest.mark.xdist_group("generation")
+
 
 def test_a_json_array_gives_the_task_of_its_table_with_one_example_for_each_source(tmp_path):
     table = load_task(cafe_task(tmp_path, rows() + rows()[:3]))

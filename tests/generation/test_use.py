@@ -24,6 +24,8 @@ from tests.commands import czlm_here, refusal
 from tests.eval.samples import write_model
 from tests.release.test_without_pretraining import release
 
+pytestmark = pytest.mark.xdist_group("generation")
+
 SOURCE = "název=Kotva; město=Tábor; míst=1 204"
 
 

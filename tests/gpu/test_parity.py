@@ -57,7 +57,9 @@ def assert_within_rounding(found, expected):
         assert (gradient - wanted).norm() <= 0.05 * wanted.norm() + 0.001 * whole, name
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [case if case == "modernbert" else pytest.param(case, marks=pytest.mark.slow) for case in CASES]
+)
 def test_one_graph_gives_the_stock_models_loss_and_gradients(new_run, device, case):
     trainer = stirred(trainer_of(new_run(f"{CASES[case]} {SHAPE}"), device), by=0.1)
     batch = trainer.loader.step(STEP).batch
@@ -65,6 +67,7 @@ def test_one_graph_gives_the_stock_models_loss_and_gradients(new_run, device, ca
 
 
 @pytest.mark.parametrize("variant", ADVERSARIAL)
+@pytest.mark.slow
 def test_adversarial_training_which_stock_lacks_matches_the_plain_path(new_run, device, variant):
     trainer = stirred(trainer_of(new_run(f"{VARIANTS[variant]} {SHAPE}"), device), by=0.1)
     assert trainer.plan.adversarial(STEP) and not trainer.plan.adversarial(1)

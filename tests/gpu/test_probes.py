@@ -61,6 +61,7 @@ def no_c_compiler(tmp_path):
     return {"CC": "/bin/false", "CXX": "/bin/false", reference.SWITCH: "0"} | caches
 
 
+@pytest.mark.slow
 def test_without_a_c_compiler_training_runs_uncompiled(small, no_c_compiler, tmp_path):
     said = czlm(
         "run", "demo", *small, "--until=pretrain", "--out", tmp_path / "run", env=no_c_compiler
@@ -69,6 +70,7 @@ def test_without_a_c_compiler_training_runs_uncompiled(small, no_c_compiler, tmp
     assert "compiled" not in Summary.read(tmp_path / "run/pretrain/summary.json").fast_paths
 
 
+@pytest.mark.slow
 def test_without_a_c_compiler_doctor_warns(no_c_compiler):
     checks = json.loads(czlm("doctor", "--json", env=no_c_compiler, status=None).stdout)["checks"]
     levels = {check["name"]: check["level"] for check in checks}

@@ -25,6 +25,7 @@ def take(trainer, step):
 
 
 @pytest.mark.parametrize("engine", ["ddp", "deepspeed"])
+@pytest.mark.slow
 def test_a_compiled_run_resumes_onto_the_plain_path_s_curve(new_run, engine):
     plain = train(new_run(f"{BERT} {PHASES} pretrain.precision=fp32 pretrain.compile=false", "plain"))
     run = new_run(f"{BERT} {PHASES} pretrain.engine={engine} pretrain.micro_batch_tokens=96")
@@ -35,6 +36,7 @@ def test_a_compiled_run_resumes_onto_the_plain_path_s_curve(new_run, engine):
     assert ("DeepSpeed" in summary.engine) == (engine == "deepspeed")
 
 
+@pytest.mark.slow
 def test_a_new_phase_frees_the_graph_of_the_last(new_run, device):
     wide = "pretrain.batch_tokens=32768 " * (device.type == "cuda")
     trainer, held = trainer_of(new_run(f"{BERT} {wide} {PHASES}"), device), []
@@ -54,6 +56,7 @@ def test_running_out_of_memory_halves_the_micro_batch_and_changes_no_result(new_
     assert [message.split()[8] for message in said] == ["96", "64"]
 
 
+@pytest.mark.slow
 def test_a_graph_that_runs_out_of_memory_is_compiled_again_for_half_the_rows(new_run, device, monkeypatch):
     compile_for, sizes = probes.compile_for, []
 

@@ -93,6 +93,7 @@ sys.addaudithook(hold)
 """
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_the_middle_of_a_save_ends_as_an_undisturbed_one(new_run, small, tmp_path):
     saving = ["pretrain.checkpoint_every=2", "pretrain.keep_checkpoints=1"]
     (tmp_path / "sitecustomize.py").write_text(HOLD_A_SAVE)

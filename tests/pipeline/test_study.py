@@ -159,6 +159,7 @@ def test_a_study_and_a_run_do_not_share_a_folder_and_a_user_s_table_stays(tmp_pa
         work_of("demo", [], tmp_path / "study")
 
 
+@pytest.mark.slow
 def test_a_study_pools_its_seeds_grows_by_what_is_new_and_can_be_moved(tmp_path):
     def run(folder, seeds):
         sweep = f"sweep={{seed: {seeds}, eval.batch_size: [32, 64]}}"

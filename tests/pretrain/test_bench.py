@@ -72,6 +72,7 @@ def test_a_contender_compiles_without_the_lock_and_runs_with_it(tmp_path):
     assert seen == [("compiling", "free"), ("running", "held"), ("afterwards", "free")]
 
 
+@pytest.mark.slow
 def test_a_recipe_without_token_shards_is_timed_on_synthetic_text():
     tiny = "model.size=tiny", "pretrain.batch_tokens=128", "pretrain.compile=false", "--seconds=0"
     assert "vocabulary 32,768, synthetic text" in czlm_here("bench", "pretrain", "electra-small", *tiny)

@@ -19,6 +19,8 @@ from czlm.stages.release.stage import ReleaseStage
 from czlm.workflow.stage import Workspace
 from tests.release.architectures import CLASSES, release_all
 
+pytestmark = pytest.mark.xdist_group("gate")
+
 WEIGHT = "electra.encoder.layer.0.output.dense.weight"
 
 
