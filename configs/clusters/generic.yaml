@@ -7,7 +7,7 @@ setup: []            # Shell lines that start every job, such as `module load CU
 env: {}              # Variables, as plain text. Export secrets in your shell; jobs inherit them.
 container: []        # Words put before every command, such as [singularity, run, /path/czlm.sif].
 python: null         # Unset: the Python that submits, or `python` in a container.
-engine: auto         # What a recipe's `engine: auto` means here: auto, ddp or deepspeed.
+engine: auto         # DeepSpeed on several ranks. `ddp` or `deepspeed` here replaces a recipe's `auto`.
 
 size_jobs: true      # The resources below are limits, and small work asks for less.
 max_array: 100       # The most tasks in one array. Lower it if the site limits queued jobs.

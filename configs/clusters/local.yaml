@@ -1,5 +1,4 @@
 # The two-node, CPU-only test cluster of tests/slurm/cluster.sh. Export SLURM_CONF to name it.
-engine: deepspeed
 max_array: 2
 warning_seconds: 60
 env:

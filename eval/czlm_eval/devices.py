@@ -2,6 +2,8 @@
 
 import logging
 import os
+import socket
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +19,18 @@ NVIDIA_DRIVER, AMD_DRIVER = Path("/dev/nvidiactl"), Path("/dev/kfd")
 INSTALL = "Install a build of torch for this GPU and driver; docs/install.md says how."
 
 log = logging.getLogger(__name__)
+
+
+class GpuFault(InputError):
+    """A GPU cannot be used, and another node's may be sound."""
+
+    def __init__(self, message: str, nodes: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.nodes = tuple(nodes) or (node_name(),)
+
+
+def node_name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()
 
 
 def gpu_grant() -> str | None:
@@ -43,12 +57,14 @@ def best_device(index: int = 0) -> "torch.device":
     if not torch.cuda.is_available():
         if grant := gpu_grant():
             own = "" if grant.startswith("Slurm") else " To use the CPU, set that variable to nothing."
-            raise InputError(f"{grant}, but torch sees none. {_why_none()}{own}")
+            kind = GpuFault if (torch.version.cuda or torch.version.hip) and not _hidden_by() else InputError
+            raise kind(f"{grant}, but torch sees none. {_why_none()}{own}")
         if not _hidden_by() and (NVIDIA_DRIVER.exists() or AMD_DRIVER.exists()):
             _warn_once(f"This machine has a GPU that torch cannot use, so the CPU trains. {_why_none()}")
         return torch.device("cpu")
     if index >= torch.cuda.device_count():
-        raise InputError(
+        lost = torch.cuda.device_count() < int(os.environ.get("SLURM_GPUS_ON_NODE", 0))
+        raise (GpuFault if lost else InputError)(
             f"Local rank {index} has no GPU: this node shows {torch.cuda.device_count()}. "
             "Start one rank for each GPU, and under Slurm ask for them with --gpus-per-node."
         )
@@ -56,7 +72,7 @@ def best_device(index: int = 0) -> "torch.device":
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
-        raise InputError(f"GPU {index} cannot be used. {_why_not(index, error)}") from error
+        raise GpuFault(f"GPU {index} cannot be used. {_why_not(index, error)}") from error
     return device
 
 

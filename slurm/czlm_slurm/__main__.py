@@ -1,4 +1,4 @@
-"""What a batch script calls around its command: `begin`, `port`, and `end STATUS [STATE REASON]`.
+"""What a batch script calls around its command: `begin`, `port`, `broken`, and `end STATUS [STATE REASON]`.
 
 This may run in a container, where Slurm's commands are missing, so the script makes those calls.
 """
@@ -10,7 +10,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 
-from czlm_slurm.attempts import REQUEUE, Attempt, History, Note, Outcome, Task, judge
+from czlm_slurm.attempts import MOST_EXCLUSIONS, NO_SPARES, REQUEUE, Attempt, History, Outcome, Task, judge
 from czlm_slurm.jobs import Submission
 
 RESTARTED = "Slurm restarted it, as it does after preemption or a lost node"
@@ -38,8 +38,21 @@ def begin(task: Task) -> int:
 def end(task: Task, status: int, state: str = "", reason: str = "") -> int:
     history = History.read(task.file("json"))
     history.attempts[-1].ended = _now()
-    outcome, cause = judge(status, [Note.read(file) for file in task.note_files()], state, reason)
+    outcome, cause = judge(status, task.notes(), state, reason)
+    if outcome == "requeued" and (nodes := task.broken_nodes()):
+        history.attempts[-1].broken_nodes = nodes
+        outcome, cause = _excluding(history, cause)
     return STATUSES[_close(task, history, outcome, cause)]
+
+
+def _excluding(history: History, cause: str) -> tuple[Outcome, str]:
+    """Whether other nodes are worth a try."""
+    faulty = [", ".join(attempt.broken_nodes) for attempt in history.attempts if attempt.broken_nodes]
+    if NO_SPARES in os.environ:
+        return "failed", f"{cause} (the partition has too few nodes without {', '.join(faulty)})"
+    if len(faulty) > MOST_EXCLUSIONS:
+        return "failed", f"{cause} (so many broken nodes point to the installation: {', '.join(faulty)})"
+    return "requeued", f"{cause} (the job now excludes {faulty[-1]})"
 
 
 def _close(task: Task, history: History, outcome: Outcome, cause: str) -> Outcome:
@@ -89,6 +102,9 @@ if __name__ == "__main__":
             sys.exit(begin(Task.current()))
         case ["port"]:
             sys.exit(port())
+        case ["broken"]:
+            print(",".join(Task.current().broken_nodes()))
+            sys.exit(0)
         case ["end", status, *seen]:
             sys.exit(end(Task.current(), int(status), *seen[:2]))
     sys.exit(__doc__)

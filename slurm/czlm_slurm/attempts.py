@@ -17,6 +17,9 @@ from czlm_slurm.jobs import Stored, task_name
 from czlm_slurm.secrets import redact
 
 JOB_VARIABLE = "CZLM_SLURM_JOB"
+NO_SPARES = "CZLM_SLURM_NO_SPARE_NODES"
+"""The script sets it if the job could never start without its broken nodes."""
+MOST_EXCLUSIONS = 3
 RECORDS = "attempts"
 # The exit status by which `python -m czlm_slurm end` tells the script to requeue its job.
 REQUEUE = 75
@@ -39,11 +42,14 @@ class Attempt(BaseModel):
     cause: str = ""
     progress: int | None = None
     """How much work was saved when it ended; measured only if it did not finish."""
+    broken_nodes: list[str] = []
 
 
 class History(Stored):
     """The attempts of one job, or of one task of an array."""
 
+    format: int = 2
+    """1 has no `broken_nodes`."""
     id: int
     attempts: list[Attempt]
 
@@ -59,8 +65,11 @@ class History(Stored):
 
 
 class Note(Stored):
+    format: int = 2
+    """1 has no `broken_nodes`."""
     verdict: Verdict
     message: str
+    broken_nodes: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -87,17 +96,24 @@ class Task:
         pattern = self.file("note-*")
         return sorted(pattern.parent.glob(pattern.name), key=lambda file: file.stat().st_mtime_ns)
 
+    def notes(self) -> list[Note]:
+        return [Note.read(file) for file in self.note_files()]
 
-def report(verdict: Verdict, message: str) -> bool:
+    def broken_nodes(self) -> list[str]:
+        return sorted({node for note in self.notes() for node in note.broken_nodes})
+
+
+def report(verdict: Verdict, message: str, broken_nodes: Sequence[str] = ()) -> bool:
     """Say why this process ends without finishing. False, and does nothing, outside a job.
 
     `failed` is never requeued. After `paused`, exit with status 0: on any other, srun kills the
     processes that are still saving. An exit status could not say this, since srun returns the highest.
+    A job that has `crashed` is requeued without its `broken_nodes`.
     """
     if JOB_VARIABLE not in os.environ:
         return False
     path = Task.current().file(f"note-{os.environ.get('SLURM_PROCID', '0')}")
-    Note(verdict=verdict, message=redact(message)).write(path)
+    Note(verdict=verdict, message=redact(message), broken_nodes=list(broken_nodes)).write(path)
     return True
 
 
@@ -115,6 +131,8 @@ def judge(status: int, notes: Sequence[Note], state: str, reason: str) -> tuple[
         return "done", ""
     if "paused" in said:
         return "requeued", said["paused"]
+    if broken := next((note for note in notes if note.broken_nodes), None):
+        return "requeued", broken.message
     if status in HOPELESS_STATUSES and not said:
         return "failed", f"the command could not start (exit status {status})"
     return "requeued", "; ".join(filter(None, [_explain(status), said.get("crashed")]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from czlm_core.errors import InputError
-from czlm_slurm.attempts import JOB_VARIABLE, REQUEUE
+from czlm_slurm.attempts import JOB_VARIABLE, NO_SPARES, REQUEUE
 from czlm_slurm.jobs import Job, Submission
 from czlm_slurm.settings import Profile, fits_directive
 
@@ -43,6 +43,7 @@ def batch_script(job: Job, submission: Submission, profile: Profile) -> str:
         keeper=(*profile.container, profile.interpreter, "-m", "czlm_slurm"),
         command=profile.container + job.command,
         requeue=REQUEUE,
+        no_spares=NO_SPARES,
     )
 
 

@@ -9,9 +9,9 @@ import torch
 
 from czlm.errors import Paused
 from czlm.training import loop
-from czlm.training.group import join
 from czlm.training.launch import launch
 from czlm.training.records import read_metrics
+from czlm.training.rendezvous import join
 from tests.embed.conftest import SMALL, run_of
 from tests.embed.runs import prepared, saved, train
 from tests.pretrain.runs import assert_identical, room_for, stopping_after

@@ -1,15 +1,18 @@
 """A fast path that is broken here is found before training, and left with one warning."""
 
+import itertools
 import json
+from functools import partial
+from unittest import mock
 
 import pytest
 import torch
 
 from czlm.stages.pretrain.records import Summary
-from czlm.training.engine import probes
+from czlm.training.engine import gradient_check, probes
 from czlm.training.model import attention, reference
 from tests.commands import czlm
-from tests.pretrain.runs import VARIANTS, saved, train
+from tests.pretrain.runs import VARIANTS, saved, train, trainer_of
 
 sound = attention.varlen_attn
 
@@ -77,41 +80,89 @@ def test_without_a_c_compiler_doctor_warns(no_c_compiler):
     assert (levels["compiler"], levels["attention"]) == ("warning", "ok")
 
 
-def test_a_compiled_graph_with_a_wrong_gradient_is_never_trained_on(new_run, monkeypatch, caplog):
-    def miscompiled(forward):
-        def run(*arguments):
-            metrics = forward(*arguments)
-            return metrics | {"loss": metrics["loss"] + 5 * forward.__self__.flat[1][:8].sum()}
+def miscompiling(monkeypatch, spoil, first_call=1):
+    """From that call on, the graph hands `spoil` each of its gradients by name, to change in place."""
 
+    def compile_for(device, forward):
+        module, calls = forward.__self__, itertools.count(1)
+
+        def spoiled(number, gradient):
+            flats = [*map(torch.zeros_like, module.flat)]
+            flats[number] = gradient.clone()
+            for name, part in module.split(flats).items():
+                spoil(name, part)
+            hooks[number].remove()
+            return flats[number]
+
+        def run(*arguments):
+            if next(calls) >= first_call:
+                hooks[:] = [flat.register_hook(partial(spoiled, n)) for n, flat in enumerate(module.flat)]
+            return forward(*arguments)
+
+        hooks = []
         return run
 
     monkeypatch.setattr(probes, "compiler_obstacle", lambda device: None)
-    monkeypatch.setattr(probes, "compile_for", lambda device, forward: miscompiled(forward))
+    monkeypatch.setattr(probes, "compile_for", compile_for)
+
+
+def verdict(trainer):
+    own = trainer.loader.step(1)
+    trainer.step(1, own, own.counts)
+    return trainer.gradients.obstacle
+
+
+MATRIX = "model.electra.encoder.layer.1.attention.self.query.weight"
+SMALL_TENSOR = "generator.electra.encoder.layer.0.attention.self.query.bias"
+
+
+@pytest.mark.parametrize(
+    ("victim", "factor", "first_call"),
+    [(MATRIX, -1, 1), (SMALL_TENSOR, 0, 1), (MATRIX, 1.3, 1), (MATRIX, torch.nan, 1), (MATRIX, 0, 3)],
+    ids=["negated", "a small one zeroed", "scaled", "NaN", "from the third call"],
+)
+def test_the_check_names_the_wrong_tensor(new_run, device, monkeypatch, victim, factor, first_call):
+    """The discriminator's head is new, and so would hide the gradients below it."""
+    miscompiling(monkeypatch, lambda name, part: name == victim and part.mul_(factor), first_call)
+    assert verdict(trainer_of(new_run(), device)) == f"it gives a wrong gradient for {victim}"
+
+
+@pytest.mark.parametrize("factor", [1, -1, 0])
+def test_dropout_is_not_taken_for_a_fault_and_hides_none(new_run, device, monkeypatch, factor):
+    miscompiling(monkeypatch, lambda name, part: name == MATRIX and part.mul_(factor))
+    assert bool(verdict(trainer_of(new_run("model.dropout=0.1"), device))) == (factor != 1)
+
+
+@pytest.mark.parametrize("variant", ["electra", "modernbert"])
+def test_no_tensor_is_too_small_to_be_missed(new_run, device, monkeypatch, variant):
+    miscompiling(monkeypatch, lambda name, part: None)
+    with mock.patch.object(gradient_check, "obstacle", wraps=gradient_check.obstacle) as check:
+        assert verdict(trainer_of(new_run(VARIANTS[variant]), device)) is None
+    found, *references = check.call_args.args
+    for factor in 0, -1:
+        missed = [
+            n for n in found if not gradient_check.obstacle(found | {n: factor * found[n]}, *references)
+        ]
+        # A softmax ignores the bias of its keys, so that has no gradient.
+        assert [name for name in missed if not name.endswith("key.bias")] == []
+
+
+def test_a_replay_that_reuses_the_recorded_batch_is_refused(new_run, device, monkeypatch):
+    def compile_for(device, forward):
+        seen = []
+        return lambda micro, scalars: seen.append(micro) or forward(seen[:2][-1], scalars)
+
+    miscompiling(monkeypatch, None)
+    monkeypatch.setattr(probes, "compile_for", compile_for)
+    assert "a wrong gradient" in verdict(trainer_of(new_run(), device))
+
+
+def test_a_compiled_graph_with_a_wrong_gradient_is_never_trained_on(new_run, monkeypatch, caplog):
+    miscompiling(monkeypatch, lambda name, part: "LayerNorm" in name and part.neg_(), first_call=3)
     runs = [train(new_run(f"{VARIANTS['bert']} pretrain.compile={on}", str(on))) for on in (True, False)]
     (warning,) = [message for message in caplog.messages if "torch.compile" in message]
     assert "a wrong gradient for model." in warning
     torch.testing.assert_close(*(saved(run.folder) for run in runs), rtol=0, atol=1e-3)
-
-
-def test_a_wrong_gradient_shows_below_a_new_detection_head(new_run, monkeypatch, caplog):
-    def miscompiled(forward):
-        module = forward.__self__
-
-        def without_the_discriminator(gradient):
-            for name, part in module.split([*map(torch.zeros_like, module.flat[:2]), gradient]).items():
-                part.mul_(not name.startswith("model."))
-            return gradient
-
-        def run(*arguments):
-            once = module.flat[2].register_hook(lambda own: once.remove() or without_the_discriminator(own))
-            return forward(*arguments)
-
-        return run
-
-    monkeypatch.setattr(probes, "compiler_obstacle", lambda device: None)
-    monkeypatch.setattr(probes, "compile_for", lambda device, forward: miscompiled(forward))
-    train(new_run(f"{VARIANTS['electra']} pretrain.compile=true pretrain.steps=2"))
-    assert any("a wrong gradient for model." in message for message in caplog.messages)
 
 
 def test_a_model_that_does_not_compile_trains_uncompiled(new_run, monkeypatch, caplog):

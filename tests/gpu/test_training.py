@@ -21,7 +21,7 @@ def curve(run):
 
 def take(trainer, step):
     share = trainer.loader.step(step)
-    return trainer.step(step, share, trainer.synchronise(share)[0])
+    return trainer.step(step, share, share.counts)
 
 
 @pytest.mark.parametrize("engine", ["ddp", "deepspeed"])
@@ -75,7 +75,7 @@ def test_a_graph_that_runs_out_of_memory_is_compiled_again_for_half_the_rows(new
     trainer = trainer_of(new_run(BERT), device)
     monkeypatch.setattr(probes, "compile_for", too_large_at_first)
     assert take(trainer, 1)["loss"].isfinite() and trainer.hardware.compiled
-    assert sizes == [5, 3, 3, 3]  # The second call is the trial.
+    assert sizes == [5, 3, 3, 3, 3, 3]  # Three calls are the trial.
     assert len(_debug_get_cache_entry_list(FlatObjective.forward.__code__)) == 1
 
 

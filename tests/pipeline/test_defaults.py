@@ -107,7 +107,7 @@ def test_an_inserted_source_gets_today_s_defaults_and_the_others_keep_theirs(sta
 
 
 def test_the_engine_that_a_profile_chose_is_not_kept_as_a_default(tmp_path):
-    recipe.store(profile.load("local").adapt(recipe.load("demo")), tmp_path)
+    recipe.store(profile.load("local", ["cluster.engine=deepspeed"]).adapt(recipe.load("demo")), tmp_path)
     assert recipe.load_stored(tmp_path).pretrain.engine == "deepspeed"
     assert recipe.load("demo", run=tmp_path).pretrain.engine == "auto"
 

@@ -13,7 +13,7 @@ def stirred(trainer, by=0.2):
     """New weights are so small that attention is nearly uniform, and would hide a wrong mask."""
     torch.manual_seed(0)
     for flat in trainer.module.flat:
-        flat.data += by * torch.randn(flat.shape).to(flat.device)
+        flat.data += by * torch.randn(flat.shape).to(flat)
     return trainer
 
 

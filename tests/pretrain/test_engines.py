@@ -8,10 +8,10 @@ import torch
 
 from czlm.errors import Failure
 from czlm.stages.pretrain.records import Summary
-from czlm.training.engine.plain import Engine
-from czlm.training.group import join
+from czlm.training.engine.base import Engine
 from czlm.training.launch import launch
 from czlm.training.records import checkpoint_steps
+from czlm.training.rendezvous import join
 from czlm.training.trainer import Trainer
 from tests.pretrain.runs import PHASES, VARIANTS, assert_identical, saved, trainer_of
 from tests.pretrain.scenarios import ENGINES, Scenarios, applied_gradients, lines, norm
@@ -50,10 +50,11 @@ class EveryEngine(Scenarios):
         honest = Trainer.step
 
         def step(trainer, number, own, totals):
-            poison = number == 3 and group.ranks.rank == 1
+            poison = number == 4 and group.ranks.rank == 1
             return honest(trainer, number, own, dict.fromkeys(totals, float("nan")) if poison else totals)
 
         overrides = f"{ENGINES[engine]} pretrain.log_every=5 pretrain.checkpoint_every=2"
+        overrides += " pretrain.on_divergence=stop"
         with mock.patch.object(Trainer, "step", step), pytest.raises(Failure) as failure:
             self.train(f"{engine} poisoned", overrides, group=group)
         return str(failure.value)
@@ -129,9 +130,9 @@ def test_every_objective_trains_under_deepspeed_and_resumes_exactly(runs, varian
 def test_the_comparison_catches_one_gradient_that_is_a_percent_off(runs):
     honest = Engine.step
 
-    def step(engine, gradients, rate):
+    def step(engine, gradients, rate, **options):
         engine.module.split(gradients)["model.bert.encoder.layer.1.output.dense.weight"].mul_(1.01)
-        return honest(engine, gradients, rate)
+        return honest(engine, gradients, rate, **options)
 
     with mock.patch.object(Engine, "step", step):
         skewed = runs.train("skewed", f"{VARIANTS['bert']} {PHASES}")
@@ -148,7 +149,7 @@ def test_a_run_moves_between_rank_counts_and_engines(runs, name, starts):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_loss_that_is_not_finite_on_one_rank_stops_all_and_names_the_step(runs, engine):
-    assert "not finite at step 3" in runs.failures[engine]
+    assert "at step 4: the loss or its gradient was not finite" in runs.failures[engine]
     folder = runs.folder / f"{engine} poisoned"
     assert checkpoint_steps(folder / "pretrain") == [2]
     assert all(tensor.isfinite().all() for tensor in saved(folder).values())

@@ -13,7 +13,7 @@ FORMAT_1 = Path(__file__).with_name("format-1")
 
 def test_a_summary_opens_whole():
     summary = Summary.read(FORMAT_1 / "summary.json")
-    assert (summary.format, summary.final["step"], summary.pretrain.exchange_precision) == (4, 20, "fp32")
+    assert (summary.format, summary.final["step"], summary.pretrain.exchange_precision) == (5, 20, "fp32")
 
 
 @pytest.mark.parametrize(("asked", "used"), [("auto", "fp32"), ("bf16", "bf16")])

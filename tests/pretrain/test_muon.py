@@ -34,15 +34,23 @@ def test_the_updates_are_those_of_torch_s_muon_and_adamw(new_run, variant):
         assert (ours[name] - weight).norm() < 0.03 * (weight - start[name]).norm(), name
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 8, 64])
-def test_each_matrix_has_one_owner_and_the_work_is_even(ranks):
-    shapes = [torch.Size(shape) for shape in [(768, 768)] * 48 + [(768, 3072)] * 12 + [(3072, 768)] * 12]
+@pytest.mark.parametrize("shape", [(64, 256), (192, 64), (64, 96)])
+@pytest.mark.parametrize("rank", [1, 64])
+def test_the_short_way_for_wide_matrices_is_as_exact_as_the_long_one(shape, rank):
+    torch.manual_seed(0)
+    matrices = torch.randn(3, shape[0], rank) / torch.arange(1, rank + 1) @ torch.randn(3, rank, shape[1])
+    exact = muon.orthogonalise(matrices.double())  # Only fp32 takes the short way.
+    assert (muon.orthogonalise(matrices) - exact).norm() < 2e-4 * exact.norm()
+
+
+@pytest.mark.parametrize(("ranks", "padding"), [(1, 0), (2, 0), (8, 0), (32, 0.12), (64, 0.78)])
+def test_each_matrix_has_one_owner_and_the_shares_are_even(ranks, padding):
+    bert_base = [(768, 768)] * 48 + [(768, 3072)] * 12 + [(3072, 768)] * 12
+    shapes = {str(number): torch.Size(shape) for number, shape in enumerate(bert_base)}
     shares = muon.divide(shapes, ranks)
-    assert [shape for share in shares for shape in share.shapes] == shapes
-    sizes = [sum(shape.numel() for shape in share.shapes) for share in shares]
-    assert sizes == [share.span.stop - share.span.start for share in shares]
-    assert [share.span.start for share in shares] == [0] + [share.span.stop for share in shares[:-1]]
-    assert max(sizes) <= sum(sizes) / ranks + 768 * 3072
+    assert sorted(name for share in shares for name in share) == sorted(shapes)
+    sizes = [sum(shapes[name].numel() for name in share) for share in shares]
+    assert max(sizes) * ranks <= (1 + padding) * sum(sizes)
 
 
 def test_a_checkpoint_holds_one_moment_for_a_matrix_and_two_for_the_rest(new_run):

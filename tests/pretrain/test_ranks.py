@@ -10,11 +10,12 @@ import pytest
 import torch
 
 from czlm.stages.pretrain.records import Summary
-from czlm.training.engine import probes
+from czlm.training import lockstep
+from czlm.training.engine import gradient_check, probes
 from czlm.training.engine.hardware import Hardware
-from czlm.training.group import join
 from czlm.training.launch import launch
 from czlm.training.model import reference
+from czlm.training.rendezvous import join
 from czlm.training.trainer import Trainer
 from tests.pretrain.runs import VARIANTS, room_for, saved
 from tests.pretrain.scenarios import ENGINES, Scenarios, applied_gradients, lines, norm
@@ -63,24 +64,22 @@ class Troubles(Scenarios):
         with (
             mock.patch.object(probes, "compiler_obstacle", return_value=None),
             mock.patch.object(probes, "compile_for", lambda device, forward: forward),
-            mock.patch.object(
-                probes, "gradient_obstacle", return_value="wrong" if group.ranks.rank else None
-            ),
+            mock.patch.object(gradient_check, "obstacle", return_value="wrong" if group.ranks.rank else None),
         ):
-            folder = self.train("miscompiled", "pretrain.compile=true pretrain.steps=2", group=group)
+            folder = self.train("miscompiled", "pretrain.compile=true pretrain.steps=3", group=group)
         return Summary.read(folder / "pretrain/summary.json").fast_paths
 
     def shapes(self, group):
-        """In step 2 the second rank alone has very short chunks; before step 3 it runs out of memory."""
-        trainer, seen = Trainer(self.run("none").pretraining.job(), group), []
-        for step in 1, 2, 3:
-            own = trainer.loader.step(step)
-            if group.ranks.rank and step == 2:
-                own.batch.positions.zero_()
-            if group.ranks.rank and step == 3:
-                own.shapes.halve(own.batch)
-            trainer.synchronise(own)
-            seen.append((len(own.micro_batches[0].batch.ids), len(own.micro_batches[0].boundaries)))
+        """In step 2 the second rank alone has very short chunks, and there it runs out of memory."""
+        trainer, seen = Trainer(self.run("none", "pretrain.steps=4").pretraining.job(), group), []
+        batches = [(step, trainer.loader.step(step)) for step in (1, 2, 3, 4)]
+        if group.ranks.rank:
+            batches[1][1].batch.positions.zero_()
+        with mock.patch.object(trainer.loader, "steps", lambda first: (each for each in batches)):
+            for step, own, *_ in lockstep.steps(trainer, 1):
+                seen.append((len(own.micro_batches[0].batch.ids), len(own.micro_batches[0].boundaries)))
+                if group.ranks.rank and step == 2:
+                    own.shapes.halve(own.batch)
         return {"shapes": seen}
 
 
@@ -113,6 +112,7 @@ def test_a_fast_path_that_one_rank_cannot_take_is_taken_by_none(runs):
 
 def test_the_ranks_change_their_shapes_in_the_same_step(runs):
     first, second = (own["shapes"] for own in runs.found)
+    del first[2], second[2]  # The news of the halving is on its way.
     assert first == second == [(3, 64), (3, 192), (2, 64)]
 
 

@@ -29,5 +29,5 @@ def test_each_fault_is_named_and_the_other_checks_still_run(tmp_path, monkeypatc
     assert result.exit_code == 1
     assert "versions failed ModuleNotFoundError: import of transformers" in said
     assert "device failed Slurm gave this job GPUs, but torch sees none" in said
-    assert "use pretrain.engine=ddp (RuntimeError: CUDA_HOME does not exist)" in said
+    assert "train with DDP (RuntimeError: CUDA_HOME does not exist)" in said
     assert "locks failed" in said and "Slurm ok not installed" in said

@@ -127,7 +127,7 @@ def test_values_on_the_command_line_stay_text():
 
 @pytest.mark.parametrize(("asked", "used"), [("auto", "deepspeed"), ("ddp", "ddp")])
 def test_the_profile_settles_the_engine_only_if_the_recipe_does_not(tmp_path, asked, used):
-    submission = dry_run(tmp_path, f"pretrain.engine={asked}")
+    submission = dry_run(tmp_path, f"pretrain.engine={asked}", "cluster.engine=deepspeed")
     assert recipe.load_stored(submission.folder).pretrain.engine == used
 
 

@@ -13,6 +13,7 @@ RELEASES = [
     "2b2d208",
     "bf7ea37",
     "bac4fc8",
+    "1144413",
 ]
 ROOT = Path(__file__).parents[2]
 PACKAGES = "pipeline", "core", "tokenizer", "eval", "slurm"

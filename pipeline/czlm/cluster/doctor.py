@@ -6,20 +6,19 @@ import importlib.metadata
 import platform
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import torch
-import torch.distributed as dist
 from pydantic import BaseModel
 
 import czlm_slurm
-from czlm import process
-from czlm.training import group
+from czlm.training.engine import hardware, probes, zero
+from czlm.training.group import Group
 from czlm.training.ranks import Ranks
+from czlm.training.rendezvous import join
 from czlm_core.errors import ExplainedError
 from czlm_core.records import Record
 from czlm_eval import InputError
@@ -30,7 +29,6 @@ LIBRARIES = ("czlm", "torch", "transformers", "tokenizers", "datasets", "acceler
 HEAD_WIDTH = 64
 LOW_DISK_GB = 20
 TIMEOUT_MINUTES = 5
-ROUNDS = 5
 
 Level = Literal["ok", "warning", "failed"]
 Finding = tuple[Level, str]
@@ -51,27 +49,25 @@ class Diagnosis(Record):
 
 def examine(folder: Path, ranks: Ranks) -> Diagnosis:
     """Every rank calls this. Each gets the findings of all, unless they cannot reach one another."""
-    probes: dict[str, Callable[[], Finding]] = {
+    trials: dict[str, Callable[[], Finding]] = {
         "versions": _versions,
         "device": partial(_device, ranks),
         "bf16": partial(_bf16, ranks),
         "attention": partial(_attention, ranks),
         "compiler": partial(_compiler, ranks),
-        "DeepSpeed": _deepspeed,
+        "DeepSpeed": partial(_deepspeed, ranks),
         "disk": partial(_disk, folder),
         "locks": partial(_locks, folder),
         "Slurm": _slurm,
     }
-    own = {name: _attempt(probe) for name, probe in probes.items()}
+    own = {name: _attempt(probe) for name, probe in trials.items()}
     if ranks.count == 1:
         return _merged(
             [own | {"all-reduce": ("ok", "not tried with one rank; start several with srun")}], [0], 1
         )
     try:
-        with group.join(ranks, TIMEOUT_MINUTES):
-            own["all-reduce"] = _all_reduce(ranks)
-            everyone = [own] * ranks.count
-            dist.all_gather_object(everyone, own)
+        with join(ranks, TIMEOUT_MINUTES) as group:
+            everyone = group.each(own | {"all-reduce": _all_reduce(group)})
     except (RuntimeError, ValueError, InputError) as error:
         return _merged([own | {"all-reduce": ("failed", _first_line(error))}], [ranks.rank], ranks.count)
     return _merged(everyone, range(ranks.count), ranks.count)
@@ -125,8 +121,6 @@ def _bf16(ranks: Ranks) -> Finding:
 
 
 def _attention(ranks: Ranks) -> Finding:
-    from czlm.training.engine import hardware, probes
-
     if not hardware.on_gpu_branch(device := _own_device(ranks)):
         return "ok", "a CPU uses masked attention"
     if obstacle := probes.attention_obstacle(device, HEAD_WIDTH):
@@ -135,8 +129,6 @@ def _attention(ranks: Ranks) -> Finding:
 
 
 def _compiler(ranks: Ranks) -> Finding:
-    from czlm.training.engine import hardware, probes
-
     if obstacle := probes.compiler_obstacle(_own_device(ranks)):
         return "warning", hardware.UNCOMPILED % obstacle
     return "ok", "torch.compile works"
@@ -149,12 +141,9 @@ def _own_device(ranks: Ranks) -> torch.device:
     return torch.device("cuda", ranks.local_rank)
 
 
-def _deepspeed() -> Finding:
-    process.allow_deepspeed()
-    try:
-        importlib.import_module("deepspeed")
-    except Exception as error:  # Without a CUDA toolkit it raises an error of its own.
-        return "warning", f"cannot be imported, so use pretrain.engine=ddp ({_first_line(error)})"
+def _deepspeed(ranks: Ranks) -> Finding:
+    if obstacle := zero.import_obstacle(_own_device(ranks)):
+        return "warning", f"cannot be imported, so several ranks train with DDP ({obstacle})"
     return "ok", importlib.metadata.version("deepspeed")
 
 
@@ -182,20 +171,7 @@ def _slurm() -> Finding:
     return "ok", client.version()
 
 
-def _all_reduce(ranks: Ranks) -> Finding:
-    on_gpu = torch.cuda.is_available()
-    device = torch.device("cuda", ranks.local_rank) if on_gpu else torch.device("cpu")
-    megabytes = 256 if on_gpu else 16
-    values = torch.full((megabytes * 250_000,), ranks.rank + 1.0, device=device)
-    dist.all_reduce(values)  # Also opens the connections, which should not be timed.
-    if not values.eq(ranks.count * (ranks.count + 1) / 2).all():
-        return "failed", "the sum came out wrong"
-    started = time.perf_counter()
-    for _ in range(ROUNDS):
-        dist.all_reduce(values)
-    values[0].item()  # Waits for the GPU.
-    seconds = torch.tensor((time.perf_counter() - started) / ROUNDS, device=device)
-    dist.all_reduce(seconds, op=dist.ReduceOp.MAX)
-    # As nccl-tests defines bus bandwidth, so that the figure compares with a link's rating.
-    bandwidth = megabytes / 1000 / seconds.item() * 2 * (ranks.count - 1) / ranks.count
-    return "ok", f"{ranks.count} ranks, {megabytes} MB: {bandwidth:.2f} GB/s bus bandwidth"
+def _all_reduce(group: Group) -> Finding:
+    if obstacle := group.first(probes.exchange_obstacle(group)):
+        return "failed", obstacle
+    return "ok", f"{group.ranks.count} ranks: {probes.bus_bandwidth(group)}"

@@ -4,6 +4,7 @@ import fcntl
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import Literal
 
 from pydantic import BaseModel
@@ -20,7 +21,16 @@ from czlm_core.records import Record
 from czlm_eval.results import RESULTS_FILE
 from czlm_slurm import JobStatus
 
+TREND_LINES = 10
+
 StageState = Kind | Literal["pending", "running", "failed", "cancelled", "stopped"]
+
+
+class Trend(BaseModel):
+    """Of the loss, between the medians of two neighbouring stretches of logged steps."""
+
+    change: float
+    steps: int
 
 
 class Training(BaseModel):
@@ -32,6 +42,9 @@ class Training(BaseModel):
     seconds_left: float | None
     """Of training at the latest speed, without time in the queue."""
     checkpoint: int | None
+    trend: Trend | None
+    warnings: list[str]
+    roll_backs: list[records.RollBack]
 
 
 class StageStatus(BaseModel):
@@ -43,6 +56,7 @@ class StageStatus(BaseModel):
 
 
 class RunStatus(Record):
+    format: int = 2
     folder: Path
     stages: list[StageStatus]
     training: Training | None
@@ -51,6 +65,7 @@ class RunStatus(Record):
 
 
 class StudyStatus(Record):
+    format: int = 2
     folder: Path
     runs: list[RunStatus]
 
@@ -124,13 +139,13 @@ def _locked(path: Path) -> bool:
 
 def _training(run: Run, stages: Sequence[StageStatus]) -> Training | None:
     """Of the first training that is under way or, if none is, of the last one."""
-    lines = {name: line for name in run.trainings if (line := records.latest_metrics(run.folder_of(name)))}
+    lines = {name: found for name in run.trainings if (found := records.recent_metrics(run.folder_of(name)))}
     if not lines:
         return None
     name = next(
         (stage.name for stage in stages if stage.name in lines and stage.state != "done"), [*lines][-1]
     )
-    line = lines[name]
+    line, health = lines[name][-1], records.Health.of(run.folder_of(name))
     step, steps, speed = int(line["step"]), int(line["steps"]), line["tokens_per_second"]
     return Training(
         stage=name,
@@ -140,4 +155,15 @@ def _training(run: Run, stages: Sequence[StageStatus]) -> Training | None:
         tokens_per_second=speed,
         seconds_left=(steps - step) * line["tokens"] / step / speed if step and speed else None,
         checkpoint=max(records.checkpoint_steps(run.folder_of(name)), default=None),
+        trend=_trend(lines[name]),
+        warnings=list(health.warnings),
+        roll_backs=list(health.roll_backs),
     )
+
+
+def _trend(lines: Sequence[records.Metrics]) -> Trend | None:
+    if not (count := min(len(lines) // 2, TREND_LINES)):
+        return None
+    before, now = lines[-2 * count : -count], lines[-count:]
+    change = median(line["loss"] for line in now) - median(line["loss"] for line in before)
+    return Trend(change=round(change, 6), steps=int(now[-1]["step"] - before[-1]["step"]))

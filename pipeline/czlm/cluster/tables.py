@@ -63,7 +63,7 @@ def show_status(status: RunStatus) -> None:
                 table.add_row(f"  {job.name.partition('-')[2]}", _state(job.state), str(job.id), _detail(job))
     console.out.print(table)
     # Below the table, where a message or a path is neither cut nor wrapped.
-    lines = [_pace(status.training)] if status.training else []
+    lines = [_pace(status.training), *_troubles(status.training)] if status.training else []
     for stage in status.stages:
         if stage.state in ("failed", "stopped"):
             lines.append(f"{stage.name} {stage.state}: {stage.reason}")
@@ -84,6 +84,7 @@ def show_study(study: StudyStatus) -> None:
         detail = _job_cells(stage)[1].replace(f"{study.folder}/", "")
         if (training := run.training) and (training.stage, "running") == (stage.name, stage.state):
             detail = f"step {training.step:,} of {training.steps:,}, loss {training.loss:.3f}"
+        lines += [f"{run.folder.name}: {line}" for line in _troubles(training)] if training else []
         table.add_row(run.folder.name, stage.name, _state(stage.state), detail)
         if stage.state in ("failed", "stopped"):
             lines += [f"{run.folder.name}: {stage.name} {stage.state}: {stage.reason}", f"Log: {stage.log}"]
@@ -113,14 +114,19 @@ def _detail(job: JobStatus) -> str:
 
 
 def _pace(training: Training) -> str:
+    trend = training.trend
     parts = [
         f"Step {training.step:,} of {training.steps:,}",
-        f"loss {training.loss:.3f}",
+        f"loss {training.loss:.3f}" + (f" ({trend.change:+.3f} in {trend.steps:,} steps)" if trend else ""),
         f"{training.tokens_per_second:,.0f} tokens/s",
         training.seconds_left and f"{console.duration(training.seconds_left)} left",
         training.checkpoint and f"saved at {training.checkpoint:,}",
     ]
     return ", ".join(str(part) for part in parts if part) + f" ({training.stage})"
+
+
+def _troubles(training: Training) -> list[str]:
+    return [*map(str, training.roll_backs), *(f"Warning: {warning}" for warning in training.warnings)]
 
 
 def _count(number: int, noun: str) -> str:

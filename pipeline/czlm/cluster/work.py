@@ -16,6 +16,10 @@ from czlm.workflow import runner
 from czlm.workflow.stage import TRAIN, Pass
 from czlm.workflow.states import state_of
 from czlm.workflow.wiring import Run
+from czlm_eval.devices import GpuFault, node_name
+
+HARDWARE_ERRORS = ("uncorrectable ECC error", "uncorrectable NVLink error")
+"""In CUDA's words. No program can cause these."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,13 @@ def reporting() -> Iterator[None]:
     except Paused as pause:
         if not czlm_slurm.report("paused", str(pause)):
             raise
+    except GpuFault as fault:
+        czlm_slurm.report("crashed", str(fault), broken_nodes=fault.nodes)
+        raise
     except Exception as error:
         if known := explained(error):
             czlm_slurm.report("failed", str(known))
         else:
-            czlm_slurm.report("crashed", f"{type(error).__name__}: {error}"[:500])
+            broken = [node_name()] * any(sign in str(error) for sign in HARDWARE_ERRORS)
+            czlm_slurm.report("crashed", f"{type(error).__name__}: {error}"[:500], broken_nodes=broken)
         raise

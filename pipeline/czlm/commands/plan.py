@@ -107,22 +107,25 @@ def _time(found: "Forecast") -> str:
 
 
 def _show_advice(advice: "Advice") -> None:
+    from rich.filesize import decimal
     from rich.table import Table
 
     from czlm import console
     from czlm.report.numbers import short
 
     table = Table(
-        "size", "parameters", "tokens", "passes", "tokens/s", "efficiency", box=None, pad_edge=False
+        "size", "parameters", "tokens", "passes", "tokens/s", "efficiency", "state", box=None, pad_edge=False
     )
     for each in advice.options:
         passes = "" if each.passes is None else f"{each.passes:,.1f}"
         sizes = short(each.parameters), short(each.tokens), passes, short(each.tokens_per_second)
-        table.add_row(each.size, *sizes, f"{each.efficiency:.0%}")
-    console.out.print(f"\nEstimated for {advice.wall_hours:,.1f} hours on {advice.devices} x {advice.card}:")
+        table.add_row(each.size, *sizes, f"{each.efficiency:.0%}", decimal(each.state_bytes))
+    where = f"{advice.devices} x {advice.card} ({advice.engine})"
+    console.out.print(f"\nEstimated for {advice.wall_hours:,.1f} hours on {where}:")
     console.out.print(table)
     best = advice.suggested
     size = "" if best.size == "recipe" else f"model.size={best.size} "
+    console.out.print("The state is one device's memory for weights, gradients and the optimizer.")
     lines = [f"Suggested: {size}pretrain.tokens={best.tokens:.2e}"]
     if best.efficiency < POOR_EFFICIENCY:
         lines.append("Exchanging gradients takes long. Raise pretrain.batch_tokens, or use fewer GPUs.")

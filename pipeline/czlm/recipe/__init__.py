@@ -31,7 +31,7 @@ from czlm_core.settings import Settings
 from czlm_eval import EvalSettings, TaskSettings
 
 STORED = "recipe.yaml"
-FORMAT = 4
+FORMAT = 5
 """Of a stored recipe; before 3 it lacks `written`. A recipe that a person wrote has no `format`."""
 BUDGETS = "pretrain.steps", "pretrain.tokens", "pretrain.flops"
 ASK_FOR_A_TOKENIZER = (

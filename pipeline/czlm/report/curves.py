@@ -33,6 +33,9 @@ TITLES = {
     "pair_loss": "Sentence-pair loss",
     "replacement_rate": "Masked tokens replaced",
     "grad_norm": "Gradient norm",
+    "weight_rms": "Weight RMS",
+    "update_rms": "Update RMS",
+    "attention_logit": "Largest attention logit",
     "lr": "Learning rate",
 }
 """By key in `metrics.jsonl`. The same key after `heldout_` is drawn in the same chart."""

@@ -11,7 +11,7 @@ from czlm.recipe import STORED, sweep
 from czlm.report.metrics import History
 from czlm.stages.corpus.report import CorpusReport
 from czlm.stages.pretrain.records import Summary
-from czlm.training.records import SUMMARY, read_metrics
+from czlm.training.records import SUMMARY, Health, read_metrics
 from czlm.trees import flatten
 from czlm.workflow.states import State, states
 from czlm.workflow.study import Study, run_folders
@@ -47,12 +47,22 @@ class RunRecords:
     summary: Summary | None = None
     histories: dict[str, History] = field(default_factory=dict)
     """Of each stage that has logged a step."""
+    health: dict[str, Health] = field(default_factory=dict)
+    """Of each stage that trains."""
 
     def latest(self, key: str) -> float | None:
         return next((each.latest[key] for each in self.histories.values() if key in each.latest), None)
 
     def total(self, key: str) -> float:
         return sum(each.latest[key] for each in self.histories.values())
+
+    @property
+    def troubles(self) -> list[str]:
+        """The roll-backs and the warnings of its trainings."""
+        said = [(stage, str(each)) for stage, own in self.health.items() for each in own.roll_backs]
+        said += [("pretrain", warning) for warning in (self.summary.warnings if self.summary else [])]
+        said += [(stage, warning) for stage, own in self.health.items() for warning in own.warnings]
+        return list(dict.fromkeys(f"{stage}: " * (len(self.health) > 1) + text for stage, text in said))
 
     @property
     def unigram_loss(self) -> float | None:
@@ -134,5 +144,6 @@ def _read(folder: Path, name: str, title: str | None, colour: str) -> RunRecords
         tokenizer=TokenizerReport.read(tokenizer) if tokenizer.is_file() else None,
         summary=Summary.read(summary) if summary.is_file() else None,
         histories={name: history for name, history in histories.items() if history.latest},
+        health={name: Health.of(run.folder_of(name)) for name in run.trainings},
         results=Results.read(results) if results.is_file() else None,
     )

@@ -3,8 +3,10 @@
 import logging
 import shutil
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 
@@ -13,9 +15,13 @@ from czlm.training import snapshot
 from czlm.training.job import Job
 from czlm.training.records import (
     CHECKPOINTS,
+    DIVERGED,
+    HEALTH,
     METRICS,
     STATE,
     CheckpointState,
+    Health,
+    RollBack,
     checkpoint_folder,
     checkpoint_steps,
 )
@@ -26,40 +32,63 @@ from czlm_core.files import remove
 log = logging.getLogger(__name__)
 
 
-def resume_point(job: Job) -> CheckpointState | None:
-    """The newest sound checkpoint that the plan leads to. Later ones are set aside, never deleted."""
+def resume_point(job: Job) -> tuple[CheckpointState | None, tuple[RollBack, ...]]:
+    """The newest sound checkpoint that the plan leads to, and the roll-backs that shape the steps from there.
+
+    Later checkpoints are set aside, never deleted.
+    """
     for leftover in (job.folder / CHECKPOINTS).glob(".*.partial"):
         remove(leftover)
-    passed: list[tuple[Path, str]] = []
+    health = Health.of(job.folder)
+    set_aside_diverged(job, health.roll_backs)  # A kill may have come between the record and the move.
+    damaged: list[Path] = []
+    superseded: list[Path] = []
     for step in reversed(checkpoint_steps(job.folder)):
         folder = checkpoint_folder(job.folder, step)
         if damage := snapshot.damage(folder, job.state_type):
             log.warning("%s is damaged: %s.", folder, damage)
-            passed.append((folder, "damaged"))
-        elif job.leads_to(state := job.state_type.read(folder / STATE)):
-            _set_aside(job, passed)
-            return state
+            damaged.append(folder)
+        elif not job.leads_to(state := job.state_type.read(folder / STATE)):
+            superseded.append(folder)
         else:
-            passed.append((folder, "superseded"))
-    if passed:
+            if superseded:
+                _supersede(job, superseded)
+            for checkpoint in damaged:
+                _set_aside(job, checkpoint, "damaged")
+            roll_backs = max(Health.of(job.folder).roll_backs, state.roll_backs, key=len)
+            Health.of(job.folder).model_copy(update={"roll_backs": roll_backs}).store(job.folder)
+            return state, roll_backs
+    if damaged or superseded:
         raise InputError(
             f"{job.folder / CHECKPOINTS} holds no checkpoint that can be used. "
             f"Restore one from a backup, or start again with --restart {job.stage}."
         )
-    return None
+    if health.training != job.identity:  # With no checkpoint to hold them, the settings were free to change.
+        (health := Health()).store(job.folder)
+    return None, health.roll_backs
 
 
-def _set_aside(job: Job, checkpoints: list[tuple[Path, str]]) -> None:
-    for number, (checkpoint, why) in enumerate(checkpoints):
-        target = job.folder / why / checkpoint.name
-        while target.exists():
-            target = target.with_name(f"{target.name}+")
-        target.parent.mkdir(exist_ok=True)
-        checkpoint.rename(target)
-        if number == 0 and why == "superseded":
-            log.info("%s: the shorter run's end is kept in %s", job.stage, target)
-            for path in filter(Path.exists, (job.folder / name for name in (*job.exports, METRICS))):
-                (shutil.copy if path.is_file() else shutil.move)(path, target)
+def set_aside_diverged(job: Job, roll_backs: Sequence[RollBack]) -> None:
+    for state in job.state_type.kept_in(job.folder):
+        if any(later.to < state.step for later in roll_backs[len(state.roll_backs) :]):
+            _set_aside(job, checkpoint_folder(job.folder, state.step), DIVERGED)
+
+
+def _supersede(job: Job, checkpoints: list[Path]) -> None:
+    """The roll-backs in a shorter run's decay are no part of the longer run, so their record goes first."""
+    (job.folder / HEALTH).unlink(missing_ok=True)
+    target, *_ = [_set_aside(job, checkpoint, "superseded") for checkpoint in checkpoints]
+    log.info("%s: the shorter run's end is kept in %s", job.stage, target)
+    for path in filter(Path.exists, (job.folder / name for name in (*job.exports, METRICS))):
+        (shutil.copy if path.is_file() else shutil.move)(path, target)
+
+
+def _set_aside(job: Job, checkpoint: Path, why: str) -> Path:
+    target = job.folder / why / checkpoint.name
+    while target.exists():
+        target = target.with_name(f"{target.name}+")
+    target.parent.mkdir(exist_ok=True)
+    return checkpoint.rename(target)
 
 
 class Checkpointer:
@@ -92,15 +121,14 @@ class Checkpointer:
     def failed(self) -> bool:
         return self._writing is not None and self._writing.done() and self._writing.exception() is not None
 
-    def save(self, step: int, progress: dict[str, float]) -> None:
+    def save(self, step: int, progress: dict[str, Any]) -> None:
         self.wait()
         self._last_save = time.monotonic()
-        moments = self.trainer.engine.moments()
+        job = self.job
+        state = job.state(step=step, inputs=job.inputs, roll_backs=job.plan.roll_backs, **progress)
+        taken = Snapshot.take(state, self.trainer.engine)
         if self.trainer.group.ranks.leader:
-            state = self.job.state(step=step, inputs=self.job.inputs, **progress)
-            self._writing = self._writer.submit(
-                self._write, Snapshot.take(state, self.trainer.engine, moments)
-            )
+            self._writing = self._writer.submit(self._write, taken)
 
     def wait(self) -> None:
         """Until the last checkpoint is on disk. If it could not be written, every rank raises."""
@@ -121,7 +149,10 @@ class Checkpointer:
             ) from error
         self.write_seconds = time.monotonic() - started
         # Only now, so that there is a good checkpoint at every moment.
-        for step in set(checkpoint_steps(folder)[: -self.settings.keep_checkpoints]) - self.milestones:
+        assert taken.state.watch
+        steps = checkpoint_steps(folder)
+        last_healthy = [step for step in steps if step <= taken.state.watch.healthy][-1:]
+        for step in set(steps[: -self.settings.keep_checkpoints]) - {*self.milestones, *last_healthy}:
             old = checkpoint_folder(folder, step)
             # One that the user has put a file into stays.
             if all(

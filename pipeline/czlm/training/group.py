@@ -1,21 +1,15 @@
-"""The ranks of one run, and the few things that they say to one another outside the engine."""
+"""The ranks of one run, and what they say to one another."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
-import czlm_slurm
-from czlm.errors import InputError
-from czlm.training.launch import loopback_rendezvous
 from czlm.training.ranks import Ranks
 from czlm_core.errors import ExplainedError
-from czlm_eval.devices import best_device
 
 Result = TypeVar("Result")
 
@@ -25,7 +19,57 @@ class Group:
     ranks: Ranks
     device: torch.device
     host: Any = None
-    """A gloo group, so that agreeing on something never waits for the GPU. None for a lone rank."""
+    """A gloo group, for what is agreed on outside ordinary steps. None for a lone rank."""
+    like_a_gpu: bool = False
+    """It calls the collectives that suit NCCL."""
+
+    # On the device. With GPUs, the host does not wait for these.
+
+    def add_up(self, tensor: Tensor) -> Tensor:
+        """Over the ranks, in place."""
+        if self.host:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def start_sum(self, values: Tensor) -> Callable[[], Tensor]:
+        """Add up over the ranks. Calling the result waits for this sum, and not for any later work."""
+        if self.device.type != "cuda" or (values.is_cpu and not self.host):
+            total = self.add_up(values)
+            return lambda: total
+        on_device = values if values.is_cuda else values.pin_memory().to(self.device, non_blocking=True)
+        total, arrived = self.add_up(on_device).to("cpu", non_blocking=True), torch.cuda.Event()
+        arrived.record()
+
+        def wait() -> Tensor:
+            arrived.synchronize()
+            return total
+
+        return wait
+
+    def scatter_sum(self, flat: Tensor) -> Tensor:
+        """This rank's slice of the sum over the ranks."""
+        if not self.host:
+            return flat
+        if not self.like_a_gpu:  # gloo's reduce-scatter is an all-reduce in disguise.
+            dist.all_to_all_single(terms := torch.empty_like(flat), flat)
+            return terms.view(self.ranks.count, -1).sum(dim=0, dtype=torch.float32)
+        dist.reduce_scatter_tensor(own := torch.empty_like(self.own_slice(flat)), flat)
+        return own
+
+    def gather(self, own_slice: Tensor, *, into: Tensor) -> Tensor:
+        dist.all_gather_into_tensor(into, own_slice)
+        return into
+
+    def own_slice(self, flat: Tensor) -> Tensor:
+        return flat.view(self.ranks.count, -1)[self.ranks.rank]
+
+    def from_leader(self, tensor: Tensor) -> Tensor:
+        """In place."""
+        if self.host:
+            dist.broadcast(tensor, 0)
+        return tensor
+
+    # On the host, which waits for all the ranks.
 
     def sum(self, values: Sequence[float]) -> list[float]:
         total = torch.tensor(values, dtype=torch.float64)
@@ -33,25 +77,21 @@ class Group:
             dist.all_reduce(total, group=self.host)
         return total.tolist()
 
-    def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Over the ranks, in place and on the device."""
+    def each(self, own: Result) -> list[Result]:
+        """Every rank's, in their order."""
+        found = [own] * self.ranks.count
         if self.host:
-            dist.all_reduce(tensor)
-        return tensor
+            dist.all_gather_object(found, own, group=self.host)
+        return found
 
     def least(self, value: int) -> int:
-        least = torch.tensor(value)
-        if self.host:
-            dist.all_reduce(least, dist.ReduceOp.MIN, group=self.host)
-        return int(least)
+        return min(self.each(value))
 
     def first(self, obstacle: str | None) -> str | None:
         """What the lowest rank that has met an obstacle says of it."""
         if not self.host:
             return obstacle
-        met: list[str | None] = [None] * self.ranks.count
-        dist.all_gather_object(met, obstacle, group=self.host)
-        return next((f"rank {rank}: {text}" for rank, text in enumerate(met) if text), None)
+        return next((f"rank {rank}: {text}" for rank, text in enumerate(self.each(obstacle)) if text), None)
 
     def on_leader(self, work: Callable[[], Result]) -> Result:
         """Do something once. Every rank gets its result, or its error, so that none is left waiting."""
@@ -67,38 +107,3 @@ class Group:
             raise outcome[1]
         result: Result = outcome[0]
         return result
-
-
-@contextmanager
-def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Group]:
-    """Meet the other ranks. `always` makes a process group for a lone rank too, as DeepSpeed needs."""
-    device = best_device(ranks.local_rank)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if ranks.count == 1 and not always:
-        yield Group(ranks, device)
-        return
-    before = os.environ.copy()
-    os.environ.update(
-        ranks.environment() | (loopback_rendezvous() if ranks.count == 1 else czlm_slurm.rendezvous())
-    )
-    if "MASTER_ADDR" not in os.environ or "MASTER_PORT" not in os.environ:
-        raise InputError(f"{ranks.count} ranks need a place to meet. Export MASTER_ADDR and MASTER_PORT.")
-    timeout = timedelta(minutes=minutes)
-    on_gpu = device.type == "cuda"
-    dist.init_process_group(
-        "nccl" if on_gpu else "gloo", timeout=timeout, device_id=device if on_gpu else None
-    )
-    try:
-        yield Group(
-            ranks, device, dist.new_group(backend="gloo", timeout=timeout) if ranks.count > 1 else None
-        )
-    except ExplainedError:
-        # After any other error the rest may be stuck in a collective, and a farewell would wait for them.
-        dist.destroy_process_group()
-        raise
-    else:
-        dist.destroy_process_group()
-    finally:
-        os.environ.clear()
-        os.environ.update(before)

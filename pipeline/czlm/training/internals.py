@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 import torch._functorch.config
+import torch.distributed as dist
+import torch.nn.attention.varlen
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.exc import TorchDynamoException
 
@@ -37,13 +39,26 @@ def cpu_has_bf16() -> bool:
     return torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
 
 
+def keep_varlen_off_cudnn() -> None:
+    """Boundaries are padded with empty sequences, which FlashAttention takes and cuDNN before 9.25 does not.
+
+    From 2.14 on torch prefers cuDNN, and has no public switch.
+    """
+    torch.nn.attention.varlen._should_use_cudnn = lambda device_index: False  # type: ignore[assignment]
+
+
+def abort_collectives() -> None:
+    """Leave the process group at once. Under NCCL, the public way waits for all the other ranks."""
+    dist.distributed_c10d._abort_process_group()
+
+
 def ready_deepspeed(deepspeed: Any) -> None:
     # On a CPU this compiles for a minute, and a kill meanwhile leaves a lock that hangs the next start.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-    # It keeps a copy of the world group, which may be that of an earlier training in this process.
-    deepspeed.utils.groups._WORLD_GROUP = None
+    # Its own copy of the world group would have another timeout, and would outlive this training.
+    deepspeed.utils.groups._WORLD_GROUP = dist.group.WORLD
 
 
-def averaged_gradients(engine: Any) -> list[torch.Tensor]:
-    """A rank's slices under ZeRO. The public getter gathers whole tensors from all ranks."""
-    return [part for parts in engine.optimizer.averaged_gradients.values() for part in parts]
+def hand_gradients(engine: Any, slices: list[torch.Tensor]) -> None:
+    """Put a rank's slices of the averaged gradient where ZeRO's backward would leave them."""
+    engine.optimizer.averaged_gradients = {number: [part] for number, part in enumerate(slices)}

@@ -1,14 +1,16 @@
 """What a stage hands to each of its ranks. It imports no torch, so a process can prepare before that."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from czlm import stop
 from czlm.training.ranks import Ranks
-from czlm.training.records import SUMMARY, CheckpointState, latest_metrics
+from czlm.training.records import SUMMARY, CheckpointState, Health, RollBack, latest_metrics
 from czlm.training.schedule import Schedule
+from czlm.trees import Tree
+from czlm_core.files import json_digest
 from czlm_core.records import Record
 
 if TYPE_CHECKING:
@@ -46,8 +48,9 @@ class Job(ABC):
     def export(self, trainer: "Trainer") -> None:
         """Write the finished models."""
 
-    def finish(self, trainer: "Trainer", warnings: list[str]) -> None:
+    def finish(self, trainer: "Trainer") -> None:
         self.export(trainer)
+        warnings = list(Health.of(self.folder).warnings)
         ending = {"final": latest_metrics(self.folder), "warnings": warnings} | trainer.setting
         self.summary_type.read(self.folder / SUMMARY).model_copy(update=ending).write(self.folder / SUMMARY)
 
@@ -59,6 +62,18 @@ class Job(ABC):
     def leads_to(self, state: Any) -> bool:
         """Whether the steps behind that checkpoint are this plan's first steps."""
         return True
+
+    def after(self, roll_backs: tuple[RollBack, ...]) -> Self:
+        return replace(self, plan=replace(self.plan, roll_backs=roll_backs))
+
+    @property
+    def shaping_settings(self) -> Tree:
+        plan = self.plan
+        return {"seed": plan.seed, "model": plan.model.shape(), self.stage: plan.settings.shape()}
+
+    @property
+    def identity(self) -> str:
+        return json_digest([self.shaping_settings, self.inputs])
 
     @property
     def deadline(self) -> float | None:

@@ -1,17 +1,20 @@
-"""The training loop: fetch, step, log, save, check for a stop."""
+"""The training loop: fetch, step, log, save, check for a stop. After a divergence it starts again."""
 
 import time
 from contextlib import closing
 
 from czlm import stop
 from czlm.errors import Paused
-from czlm.training import checkpoints
+from czlm.training import checkpoints, lockstep, preflight, recovery
 from czlm.training.checkpoints import Checkpointer
+from czlm.training.divergence import Diverged
+from czlm.training.engine import memory
 from czlm.training.engine.cache import CompileCache
-from czlm.training.group import join
+from czlm.training.group import Group
 from czlm.training.job import Job
 from czlm.training.monitor import Monitor
 from czlm.training.ranks import Ranks
+from czlm.training.rendezvous import join
 from czlm.training.trainer import Trainer
 
 
@@ -19,31 +22,44 @@ def train(job: Job, ranks: Ranks) -> None:
     """Be one rank of a run, from its last checkpoint to its exported model."""
     settings = job.plan.settings
     with join(ranks, settings.timeout_minutes, always=settings.engine == "deepspeed") as group:
-        resumed = group.on_leader(lambda: checkpoints.resume_point(job))
-        done = resumed.step if resumed else 0
-        trainer = Trainer(job, group, done)
+        setup = preflight.check(job.plan, group)
+        while not attempt(job, group, setup):
+            memory.free()
+
+
+def attempt(job: Job, group: Group, setup: preflight.Setup) -> bool:
+    """Whether it reached the end. A roll-back takes the same way in as a requeued job does."""
+    resumed, roll_backs = group.on_leader(lambda: checkpoints.resume_point(job))
+    job, done = job.after(roll_backs), resumed.step if resumed else 0
+    with closing(Trainer(job, group, done, setup)) as trainer:
         group.on_leader(lambda: job.begin(trainer, done))
         monitor = Monitor(trainer, resumed)
-        with monitor.writing(), closing(Checkpointer(trainer)) as checkpointer:
-            take_steps(trainer, monitor, checkpointer, done + 1)
-        trainer.gradients.release()  # Fine-tuning may follow in this process.
-        group.on_leader(lambda: job.finish(trainer, list(monitor.warnings.values())))
+        try:
+            with monitor.writing(), closing(Checkpointer(trainer)) as checkpointer:
+                take_steps(trainer, monitor, checkpointer, done + 1)
+        except Diverged as error:
+            diverged = error.with_traceback(None)  # That would keep this trainer on the device.
+            group.on_leader(lambda: recovery.roll_back(job, diverged, monitor.clock()))
+            return False
+        trainer.widen()
+        group.on_leader(lambda: job.finish(trainer))
+    return True
 
 
 def take_steps(trainer: Trainer, monitor: Monitor, checkpointer: Checkpointer, first: int) -> None:
     compile_cache = CompileCache(trainer.job.folder, trainer.hardware)
-    with closing(trainer.loader.steps(first)) as steps:
-        for step, batch in steps:
-            wish_to_stop = stop.requested() or _out_of_time(trainer.job, checkpointer)
-            totals, (stopping, overdue, failed) = trainer.synchronise(
-                batch, [wish_to_stop, checkpointer.overdue(), checkpointer.failed()]
-            )
 
+    def votes() -> list[bool]:
+        wish_to_stop = stop.requested() or _out_of_time(trainer.job, checkpointer)
+        return [wish_to_stop, checkpointer.overdue() or checkpointer.failed()]
+
+    with closing(lockstep.steps(trainer, first, votes)) as steps:
+        for step, batch, totals, next_tally in steps:
             metrics = trainer.step(step, batch, totals)
             monitor.record(step, metrics, real_tokens=totals["tokens"])
 
-            if checkpointer.due(step) or overdue or stopping or failed:
-                monitor.check()
+            stopping, saving = next_tally().votes
+            if checkpointer.due(step) or saving or stopping:
                 checkpointer.save(step, monitor.progress())
                 trainer.group.on_leader(compile_cache.save)
             if stopping and step < trainer.plan.steps:

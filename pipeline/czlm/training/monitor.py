@@ -1,134 +1,118 @@
-"""Turns each step's metrics into `metrics.jsonl`, curves, progress and warnings."""
+"""Adds up each step's metrics over the ranks, watches them for a divergence, and logs some of them."""
 
-import json
 import logging
-import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 
-from czlm import console
-from czlm.errors import Failure
+from czlm.training import metrics_log
+from czlm.training.divergence import Watch
 from czlm.training.engine.flat import StepMetrics
-from czlm.training.records import METRICS, CheckpointState, Metrics, read_metrics
-from czlm.training.trackers import tracking
+from czlm.training.records import CheckpointState, Health, Metrics
 from czlm.training.trainer import Trainer
-from czlm_core.files import atomic
 
 log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Every rank takes part in adding up the metrics; the leader writes them."""
+    """Every rank sees the same sums, and so raises `Diverged` in the same step. The leader writes."""
 
     def __init__(self, trainer: Trainer, resumed: CheckpointState | None) -> None:
-        self.trainer, self.plan, self.group = trainer, trainer.plan, trainer.group
-        self.stage, self.objective = trainer.job.stage, trainer.objective
-        self.warnings: dict[str, str] = {}
-        self._resumed = resumed
-        self._started = self._last_time = time.monotonic()
+        self.trainer, self.job, self.plan, self.group = trainer, trainer.job, trainer.plan, trainer.group
+        self.objective, roll_backs = trainer.objective, trainer.plan.roll_backs
         self._first = self._last_step = resumed.step if resumed else 0
+        self._watch = resumed.watch if resumed and resumed.watch else Watch(healthy=self._first)
+        if roll_backs and roll_backs[-1].to >= self._first:
+            self._watch.healthy = self._first
+        # The steps that a roll-back abandoned took their time too.
+        clocks = [(each.seconds, each.device_seconds) for each in (resumed, *roll_backs) if each]
+        self._clock_before = max(clocks, default=(0, 0))
+        self._started = self._last_time = time.monotonic()
         self._tokens = self._last_tokens = resumed.real_tokens if resumed else 0
-        self._unchecked: dict[int, Tensor] = {}
+        self._unread: tuple[int, Callable[[], Metrics]] | None = None
+        self._warned: set[str] = set()
         self._write: Callable[[Metrics], None] = lambda line: None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            if self.group.ranks.leader:
-                self._write = self._open(stack)
+        if not self.group.ranks.leader:
+            yield
+            return
+        with metrics_log.writing(self.job, self._first, self.objective.describe) as self._write:
             yield
 
     def clock(self) -> tuple[float, float]:
         """Seconds of training over all starts, and the same summed over the devices."""
-        elapsed, before = time.monotonic() - self._started, self._resumed
-        seconds, device_seconds = (before.seconds, before.device_seconds) if before else (0, 0)
+        elapsed, (seconds, device_seconds) = time.monotonic() - self._started, self._clock_before
         return round(seconds + elapsed, 3), round(device_seconds + elapsed * self.group.ranks.count, 3)
 
-    def progress(self) -> dict[str, float]:
-        """For a checkpoint to carry to the next start."""
+    def progress(self) -> dict[str, Any]:
+        """For a checkpoint to carry to the next start. The latest step is judged first."""
+        self._read()
         seconds, device_seconds = self.clock()
-        return {"seconds": seconds, "device_seconds": device_seconds, "real_tokens": self._tokens}
+        clock = {"seconds": seconds, "device_seconds": device_seconds, "real_tokens": self._tokens}
+        return clock | {"watch": self._watch.model_copy(deep=True)}
 
     def record(self, step: int, metrics: StepMetrics, real_tokens: float) -> None:
-        """Note a step. Only one that is logged waits for the device."""
-        settings = self.plan.settings
-        self._unchecked[step] = metrics["loss"] + metrics["grad_norm"]
+        """Note a step, and judge the one before. Only a step that is logged waits for the device."""
+        self._read()
+        self._unread = step, self._start_sum(metrics)
         self._tokens += round(real_tokens)
-        measure = self.plan.measures(step)
-        if not measure and step % settings.log_every:
-            return
-        self.check()
-        line: Metrics = {"step": step, "steps": self.plan.steps, **self._summed(metrics)}
+        if self.plan.logs(step):
+            self._log(step, self._read())
+
+    def _read(self) -> Metrics:
+        if not self._unread:
+            return {}
+        (step, summed), self._unread = self._unread, None
+        metrics, watch = summed(), self._watch
+        watch.require_finite(step, metrics["loss"] + metrics["grad_norm"])
+        watch.add(step, self.plan.phase_start(step), self.objective.signals(step, metrics))
+        if self.plan.must_have_learned(step):
+            watch.require_learning(step)
+        if step == self.plan.steps:
+            watch.finish(step)
+        return metrics
+
+    def _log(self, step: int, metrics: Metrics) -> None:
         now = time.monotonic()
+        line: Metrics = {"step": step, "steps": self.plan.steps, **metrics}
         line["lr"] = float(self.plan.learning_rate(step))
         line |= self.plan.progress(step, self._tokens)
         line["tokens_per_second"] = round((self._tokens - self._last_tokens) / (now - self._last_time), 1)
         line["seconds"], line["device_seconds"] = self.clock()
-        if self._resumed and self._last_step == self._first:
+        if self._first and self._last_step == self._first:
             line["resumed_from"] = self._first
-        if measure and self.trainer.heldout_loader:
-            line |= {
-                f"heldout_{name}": value for name, value in self._summed(self.trainer.heldout(step)).items()
-            }
+        if self.plan.measures(step) and self.trainer.heldout_loader:
+            heldout, largest_logit = self.trainer.heldout(step)
+            line |= {f"heldout_{name}": value for name, value in self._start_sum(heldout)().items()}
+            line["attention_logit"] = float(f"{largest_logit:.4g}")
+            self._watch.require_finite(step, line["heldout_loss"])
             self._warn(line)
         self._write(line)
         self._last_step, self._last_time, self._last_tokens = step, time.monotonic(), self._tokens
 
-    def check(self) -> None:
-        """Fail, on every rank, if any step since the last check was not finite on any."""
-        values = (
-            self.group.sum(torch.stack(list(self._unchecked.values())).tolist()) if self._unchecked else []
-        )
-        for step, value in zip(self._unchecked, values, strict=True):
-            if not math.isfinite(value):
-                raise Failure(
-                    f"The loss or its gradient is not finite at step {step}; nothing after it was saved. "
-                    f"Lower {self.stage}.learning_rate or raise {self.stage}.warmup_steps, "
-                    f"and add --restart {self.stage}."
-                )
-        self._unchecked.clear()
+    def _start_sum(self, metrics: StepMetrics) -> Callable[[], Metrics]:
+        sizes = {name: figure.numel() for name, figure in metrics.items()}
+        totals = self.group.start_sum(torch.cat([figure.flatten() for figure in metrics.values()]).double())
 
-    def _summed(self, metrics: StepMetrics) -> Metrics:
-        flat = torch.cat([figure.flatten() for figure in metrics.values()])
-        totals = torch.tensor(self.group.sum(flat.tolist())).split([f.numel() for f in metrics.values()])
-        line: Metrics = {}
-        for name, total in zip(metrics, totals, strict=True):
-            line |= self.objective.summarise(name, total)
-        return line | self.objective.derive(line)
+        def read() -> Metrics:
+            line: Metrics = {}
+            for name, total in zip(sizes, totals().float().split(list(sizes.values())), strict=True):
+                line |= self.objective.summarise(name, total.sqrt() if name.endswith("_rms") else total)
+            return line | self.objective.derive(line)
+
+        return read
 
     def _warn(self, line: Metrics) -> None:
+        if not self.group.ranks.leader:
+            return
         current = dict(self.objective.warnings(line))
-        for kind in current.keys() - self.warnings.keys() if self.group.ranks.leader else ():
+        for kind in current.keys() - self._warned:
             log.warning("%s", current[kind])
-        self.warnings = current
-
-    def _open(self, stack: ExitStack) -> Callable[[Metrics], None]:
-        folder = self.trainer.job.folder
-        # Steps that were logged after the checkpoint are about to be taken again.
-        with atomic(folder / METRICS) as draft, draft.open("w") as kept:
-            kept.writelines(
-                json.dumps(line) + "\n" for line in read_metrics(folder) if line["step"] <= self._first
-            )
-        lines = stack.enter_context((folder / METRICS).open("a", buffering=1))
-        board = stack.enter_context(SummaryWriter(folder / "tensorboard", purge_step=self._first + 1))
-        settings = self.plan.settings
-        described = {"seed": self.plan.seed, "model": self.plan.model.shape(), self.stage: settings.shape()}
-        track = stack.enter_context(tracking(settings.trackers, folder, described))
-        update = stack.enter_context(console.progress(self.stage, self.plan.steps, "step", self._first))
-
-        def write(line: Metrics) -> None:
-            step = int(line["step"])
-            lines.write(json.dumps(line) + "\n")
-            track(line)
-            for name in line.keys() - {"step", "steps"}:
-                board.add_scalar(name.replace("heldout_", "heldout/"), line[name], step)
-            update(step, f"loss {line['loss']:.3f}, {line['tokens_per_second']:,.0f} tokens/s")
-            if "heldout_loss" in line:
-                log.info("%s: step %d, %s", self.stage, step, self.objective.describe(line))
-
-        return write
+        self._warned = set(current)
+        roll_backs, warnings = self.plan.roll_backs, tuple(current.values())
+        Health(training=self.job.identity, roll_backs=roll_backs, warnings=warnings).store(self.job.folder)

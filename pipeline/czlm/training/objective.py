@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from czlm.training.data.batch import Sampler
 from czlm.training.data.loader import RankBatch
 from czlm.training.data.shapes import MicroBatch
+from czlm.training.divergence import Signal
 from czlm.training.group import Group
 from czlm.training.model.attention import Layout
 from czlm.training.model.stock import Model
@@ -16,6 +17,8 @@ from czlm.training.records import Metrics
 
 Scalars = dict[str, Tensor]
 """The global batch's counts and the schedule's values. As tensors, they change without a recompilation."""
+TRIAL = "trial"
+"""A scalar that is 1 while a graph is checked. Samples must then be ones that rounding cannot change."""
 
 
 class Term(NamedTuple):
@@ -71,6 +74,10 @@ class Objective(nn.Module):
     def derive(self, metrics: Metrics) -> Metrics:
         """Further metrics that follow from several terms."""
         return {}
+
+    def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
+        """What shows a divergence in a step's metrics, by its name in words."""
+        raise NotImplementedError
 
     def describe(self, line: Metrics) -> str:
         """The held-out metrics in words."""

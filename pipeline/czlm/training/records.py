@@ -5,16 +5,71 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+from czlm.training.divergence import Watch
 from czlm_core.errors import InputError
-from czlm_core.records import Record
+from czlm_core.records import Frozen, Record
 
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 CHECKPOINTS = "checkpoints"
 STATE = "state.json"
+HEALTH = "health.json"
+DIVERGED = "diverged"
 
 Metrics = dict[str, float]
 """A line of `metrics.jsonl`. Each has step, steps, loss, lr, tokens_per_second and seconds."""
+
+
+class RollBack(Frozen):
+    """A divergence, and what the run did differently after it."""
+
+    step: int
+    """In which it was noticed."""
+    cause: str
+    to: int
+    """The step of the last healthy checkpoint; 0 if the run started again."""
+    skip_from: int
+    batches: int
+    """So many are passed over, just before step `skip_from`."""
+    peak_rate: float
+    """For the steps after `to`."""
+    lowered: bool
+    attempt: int
+    """At this place."""
+    stopped: bool
+    """The run stopped here, and left it to the user to go on."""
+    seconds: float
+    device_seconds: float
+
+    def __str__(self) -> str:
+        place = f"step {self.to:,}" if self.to else "the start"
+        deeds = ["stopped"] * self.stopped + [f"rolled back to {place}"]
+        deeds += [f"skipped {self.batches:,} batch{'es' * (self.batches > 1)}"] * bool(self.batches)
+        deeds += [f"lowered the peak learning rate to {self.peak_rate:.2g}"] * self.lowered
+        listed = " and ".join(filter(None, [", ".join(deeds[:-1]), deeds[-1]]))
+        return f"At step {self.step:,} {self.cause}. Training {listed}."
+
+
+class Health(Record):
+    """`health.json`: what has gone wrong in a training. It exists only if something has."""
+
+    remedy = "Delete it: the checkpoints hold the roll-backs too."
+
+    training: str = ""
+    """A digest of the settings and inputs that this belongs to."""
+    roll_backs: tuple[RollBack, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """From the latest measurement on held-out text."""
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        return cls.read(folder / HEALTH) if (folder / HEALTH).exists() else cls()
+
+    def store(self, folder: Path) -> None:
+        if self.roll_backs or self.warnings:
+            self.write(folder / HEALTH)
+        else:
+            (folder / HEALTH).unlink(missing_ok=True)
 
 
 class CheckpointState(Record):
@@ -24,6 +79,9 @@ class CheckpointState(Record):
     seconds: float
     device_seconds: float
     real_tokens: int = 0
+    roll_backs: tuple[RollBack, ...] = ()
+    """Those before it was written."""
+    watch: Watch | None = None
     inputs: dict[str, str]
     """Digests of what was trained on."""
     files: dict[str, str] = {}
@@ -52,15 +110,18 @@ def read_metrics(folder: Path) -> Iterator[Metrics]:
             yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
 
 
-def latest_metrics(folder: Path) -> Metrics | None:
-    """The last whole line, found without reading the file."""
+def recent_metrics(folder: Path) -> list[Metrics]:
+    """The last hundred or so whole lines, found without reading the file."""
     path = folder / METRICS
     if not path.exists():
-        return None
+        return []
     with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - 16_384, 0))
-        lines = stream.read().split(b"\n")[:-1]
-    return json.loads(lines[-1]) if lines else None
+        start = stream.seek(max(path.stat().st_size - 65_536, 0))
+        return [json.loads(line) for line in stream.read().split(b"\n")[start > 0 : -1]]
+
+
+def latest_metrics(folder: Path) -> Metrics | None:
+    return next(reversed(recent_metrics(folder)), None)
 
 
 def checkpoint_folder(folder: Path, step: int) -> Path:

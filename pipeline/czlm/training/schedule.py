@@ -1,15 +1,22 @@
 """A training's steps, and the learning rate in each."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from czlm.training.records import RollBack
 from czlm.training.settings import ModelSettings, TrainingSettings
 
 Steps = int | NDArray[np.int64]
+
+FAR_OFF = 5
+"""A learning rate that is this many times the suited one, or as many times less, wastes much of a run."""
+FEWEST_TO_LEARN = 100
+"""Steps. A shorter run may learn nothing at any rate."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,7 @@ class Schedule(ABC):
     settings: TrainingSettings
     steps: int
     warmup: int
+    roll_backs: tuple[RollBack, ...] = field(default=(), kw_only=True)
 
     @property
     @abstractmethod
@@ -33,6 +41,39 @@ class Schedule(ABC):
     @property
     @abstractmethod
     def peak_rate(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def suited_rate(self) -> float:
+        """The peak rate of a recipe that sets none."""
+
+    @cached_property
+    def first_check(self) -> int:
+        """The step by which a healthy run has left chance far behind."""
+        return max(self.warmup, FEWEST_TO_LEARN)
+
+    def far_too_fast(self, step: int) -> bool:
+        """Whether the rate has been far too high in any step up to that one."""
+        return bool(self.learning_rate(np.arange(1, step + 1)).max() > FAR_OFF * self.suited_rate)
+
+    def must_have_learned(self, step: int) -> bool:
+        """Whether a model that is still at chance after this step has been ruined by its rate."""
+        return step == min(self.first_check, self.steps) >= FEWEST_TO_LEARN and self.far_too_fast(step)
+
+    def phase_start(self, step: int) -> int:
+        """Losses can be compared between the steps after that one."""
+        return 0
+
+    def skipped(self, step: int) -> int:
+        """How many batches the roll-backs have passed over, before this step's."""
+        total = skipped = 0
+        for roll_back in self.roll_backs:
+            total += roll_back.batches  # So that it gets past all that earlier attempts have read.
+            skipped = total if step >= roll_back.skip_from else skipped
+        return skipped
+
+    def logs(self, step: int) -> bool:
+        return step % self.settings.log_every == 0 or self.measures(step)
 
     def measures(self, step: int) -> bool:
         """Whether this step is followed by a measurement on held-out text."""
@@ -62,7 +103,10 @@ class Schedule(ABC):
         """Zero falls just outside the run at either end, so that no step is wasted."""
         decayed = np.maximum(step - self.decay_start, 0) / (self.steps - self.decay_start + 1)
         falling = (1 + np.cos(np.pi * decayed)) / 2 if self.settings.schedule == "cosine" else 1 - decayed
-        return self.peak_rate * np.minimum(step / max(self.warmup, 1), falling)
+        peak: Any = self.peak_rate
+        for roll_back in self.roll_backs:
+            peak = np.where(step > roll_back.to, roll_back.peak_rate, peak)
+        return peak * np.minimum(step / max(self.warmup, 1), falling)
 
 
 def warmup_of(settings: TrainingSettings, steps: int) -> int:

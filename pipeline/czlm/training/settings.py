@@ -123,11 +123,11 @@ class TrainingSettings(Reusable):
     """Largest norm of a gradient."""
 
     engine: Incidental[Literal["auto", "ddp", "deepspeed"]] = "auto"
-    """`auto` and `ddp` are plain PyTorch, with DDP on several ranks."""
+    """`auto` is DeepSpeed on several ranks, and plain PyTorch on one."""
     zero_stage: Incidental[Annotated[int, Field(ge=1, le=2)]] = 1
-    """DeepSpeed's ZeRO stage. Either exchanges gradients once a step."""
+    """DeepSpeed's ZeRO stage. With either, a rank keeps only its slice of the averaged gradient."""
     precision: Incidental[Literal["auto", "bf16", "fp32"]] = "auto"
-    """`auto` is bf16 where the hardware has it. Weights and moments are always fp32."""
+    """`auto` is bf16 where the hardware has it. The optimizer always keeps fp32 weights and moments."""
     exchange_precision: Annotated[Incidental[Literal["auto", "bf16", "fp32"]], Added("fp32")] = "auto"
     """Of gradients on their way between ranks. `auto` is bf16 across nodes, unless `precision` is fp32."""
     compile: Incidental[bool | None] = None
@@ -136,6 +136,8 @@ class TrainingSettings(Reusable):
     """Most tokens in one forward pass on one rank. Unset: what fits. Halved if memory runs out."""
     activation_checkpointing: Incidental[bool] = False
     """Recompute each layer in the backward pass: less memory for a third more arithmetic."""
+    on_divergence: Incidental[Literal["roll_back", "stop"]] = "roll_back"
+    """After a NaN, a lasting spike or a collapse: go on from the last healthy checkpoint, or stop."""
     log_every: Incidental[PositiveInt] = 10
     """Steps between lines of `metrics.jsonl`."""
     trackers: Incidental[tuple[Literal["wandb", "mlflow"], ...]] = ()
@@ -147,7 +149,7 @@ class TrainingSettings(Reusable):
     checkpoint_minutes: Incidental[PositiveFloat] = 30.0
     """Longest time between checkpoints."""
     keep_checkpoints: Incidental[PositiveInt] = 3
-    """How many of the newest checkpoints are kept."""
+    """How many of the newest checkpoints are kept. The last healthy one always is."""
     milestones: Incidental[tuple[PositiveInt, ...]] = ()
     """Steps whose checkpoints are written and never deleted."""
     max_hours: Incidental[PositiveFloat | None] = None
@@ -158,3 +160,11 @@ class TrainingSettings(Reusable):
     @property
     def uses_muon(self) -> bool:
         return False
+
+    def exchanges_in_bf16(self, *, across_nodes: bool) -> bool:
+        if self.exchange_precision == "auto":
+            return across_nodes and self.precision != "fp32"
+        return self.exchange_precision == "bf16"
+
+    def uses_zero(self, ranks: int) -> bool:
+        return self.engine == "deepspeed" or (self.engine == "auto" and ranks > 1)

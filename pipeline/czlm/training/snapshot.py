@@ -15,7 +15,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from czlm.errors import InputError
-from czlm.training.engine.plain import MOMENTS, Engine, Moments
+from czlm.training.engine.base import Engine
+from czlm.training.engine.optimizer import MOMENTS
 from czlm.training.objective import Objective
 from czlm.training.records import STATE, CheckpointState
 from czlm_core.files import atomic, file_digest
@@ -34,20 +35,17 @@ class Snapshot:
     moments: dict[str, Tensor]
 
     @classmethod
-    def take(cls, state: CheckpointState, engine: Engine, moments: Moments) -> Self:
-        module = engine.module
-
-        def copy(flats: list[Tensor]) -> dict[str, Tensor]:
-            return module.split([flat.detach().to("cpu", copy=True) for flat in flats])
-
+    def take(cls, state: CheckpointState, engine: Engine) -> Self:
+        """All ranks take part. Only the leader's holds the tensors."""
+        parts, optimizer = engine.module.objective.parts(), engine.optimizer
         return cls(
             state,
-            {part: model.config.to_json_string() for part, model in module.objective.parts().items()},
-            copy(list(module.flat)),
+            {part: model.config.to_json_string() for part, model in parts.items()},
+            engine.gather(optimizer.weights),
             {
                 f"{moment}.{name}": value
                 for moment in MOMENTS
-                for name, value in copy(moments[moment]).items()
+                for name, value in engine.gather(optimizer.moments(moment)).items()
             },
         )
 
@@ -83,9 +81,7 @@ def load_weights(folder: Path, objective: Objective) -> None:
 def load_moments(folder: Path, engine: Engine, step: int) -> None:
     saved = load_file(folder / OPTIMIZER)
     moments = {
-        moment: engine.module.join(
-            {key.partition(".")[2]: value for key, value in saved.items() if key.startswith(f"{moment}.")}
-        )
+        moment: {key.partition(".")[2]: value for key, value in saved.items() if key.startswith(f"{moment}.")}
         for moment in MOMENTS
     }
     engine.restore(moments, step)

@@ -38,7 +38,7 @@ class TrainingStage(Stage):
 
     def disk_bytes(self, sizes: Sizes) -> float:
         # Beside those that are kept: the start of the decay, and one that is being written.
-        checkpoints = self.settings.keep_checkpoints + len(self.settings.milestones) + 2
+        checkpoints = max(self.settings.keep_checkpoints, 2) + len(self.settings.milestones) + 2
         return (3 * checkpoints + 1) * sizes.model_bytes
 
     def _train_here(self, workspace: Workspace, unit: int) -> None:

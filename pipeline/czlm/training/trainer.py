@@ -1,7 +1,7 @@
 """One rank's model, engine and data, put together."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from czlm import process
-from czlm.training import snapshot
+from czlm.training import preflight, snapshot
 from czlm.training.data.batch import like
 from czlm.training.data.counters import Purpose, keys
 from czlm.training.data.loader import Loader, RankBatch
@@ -18,13 +18,11 @@ from czlm.training.engine import memory
 from czlm.training.engine.flat import FlatObjective, StepMetrics, add
 from czlm.training.engine.gradients import Gradients
 from czlm.training.engine.hardware import UNCOMPILED, Hardware, on_gpu_branch
-from czlm.training.engine.plain import Engine
-from czlm.training.engine.zero import ZeroEngine
 from czlm.training.group import Group
 from czlm.training.job import Job
 from czlm.training.model import stock, tuning
-from czlm.training.model.attention import use_packed_attention
-from czlm.training.objective import Scalars
+from czlm.training.model.attention import LargestLogit, use_packed_attention
+from czlm.training.objective import TRIAL, Scalars
 from czlm.training.records import checkpoint_folder
 
 MOST_WORKERS = 4
@@ -33,11 +31,11 @@ log = logging.getLogger(__name__)
 
 
 class Trainer:
-    def __init__(self, job: Job, group: Group, done: int = 0) -> None:
+    def __init__(self, job: Job, group: Group, done: int = 0, setup: preflight.Setup | None = None) -> None:
         """As it is after `done` steps."""
         self.job, self.plan, self.group = job, job.plan, group
         settings, checkpoint = job.plan.settings, checkpoint_folder(job.folder, done) if done else None
-        hardware = Hardware.choose(job.plan, group)
+        hardware, engine = setup or preflight.check(job.plan, group)
         if group.device.type == "cpu":
             process.keep_freed_memory()
         torch.manual_seed(job.plan.seed)
@@ -47,13 +45,16 @@ class Trainer:
             tuning.tune(model, job.plan.positions)
             if settings.activation_checkpointing:
                 stock.recompute_layers(model)
-        self.module = FlatObjective(self.objective.train(), hardware, muon=settings.uses_muon)
-        self.gradients = Gradients(self.module)
-        self._sampler, heldout = self.objective.samplers(job, group.ranks)
-        micro_tokens = settings.micro_batch_tokens or self._tokens_that_fit()
-        self.engine = (ZeroEngine if settings.engine == "deepspeed" else Engine)(self.module, settings, group)
+        self.module = FlatObjective(
+            self.objective.train(), hardware, for_muon=settings.uses_muon, ranks=group.ranks.count
+        )
+        self.engine = engine(self.module, settings, group)
         if checkpoint:
             snapshot.load_moments(checkpoint, self.engine, done)
+        spare_bytes = self.engine.footprint.update_bytes
+        self.gradients = Gradients(self.module, spare_bytes, dropout=bool(job.plan.model.dropout))
+        self._sampler, heldout = self.objective.samplers(job, group.ranks)
+        micro_tokens = settings.micro_batch_tokens or self._tokens_that_fit()
         shapes = partial(Shapes, micro_tokens, pin=group.device.type == "cuda")
         workers = min(process.cores(), MOST_WORKERS) if on_gpu_branch(group.device) else 0
         rows = self.objective.usual_rows(self._sampler) if hardware.compiled else None
@@ -84,18 +85,12 @@ class Trainer:
             *(self.group.ranks.count, ", ".join(how)),
         )
 
-    def synchronise(self, own: RankBatch, votes: Sequence[bool] = ()) -> tuple[dict[str, float], list[bool]]:
-        """A step's one small exchange: all ranks' counts, summed, and whether any rank cast each vote."""
-        flags = [not own.shapes.settled(own.batch), self.gradients.obstacle is not None]
-        *sums, unsettled, miscompiled = self.group.sum([*own.counts.values(), *votes, *flags])
-        if unsettled:
-            own.shapes.agree(own.batch, self.group)
-        if miscompiled:
-            obstacle, self.gradients.obstacle = self.group.first(self.gradients.obstacle), None
-            self.gradients.stop_compiling()
-            if self.group.ranks.leader:
-                log.warning(UNCOMPILED, obstacle)
-        return dict(zip(own.counts, sums, strict=False)), [bool(vote) for vote in sums[len(own.counts) :]]
+    def stop_compiling(self) -> None:
+        """On all ranks, once any has met an obstacle."""
+        obstacle, self.gradients.obstacle = self.group.first(self.gradients.obstacle), None
+        self.gradients.stop_compiling()
+        if self.group.ranks.leader:
+            log.warning(UNCOMPILED, obstacle)
 
     def step(self, step: int, own: RankBatch, totals: Mapping[str, float]) -> StepMetrics:
         """`totals` are the counts of every rank's batch, summed."""
@@ -110,50 +105,63 @@ class Trainer:
             return self.gradients.of(prepare(micro_batches), scalars, scale=ranks.count)
 
         metrics, gradients = memory.halving(self.job.stage, own, backward)
-        norm = self.engine.step(gradients, float(self.plan.learning_rate(step)))
-        self.gradients.spare_copies = memory.EXCHANGE_COPIES
-        return metrics | {"grad_norm": norm / ranks.count}  # Like the others, it is then summed over ranks.
+        rate = float(self.plan.learning_rate(step))
+        return metrics | self.engine.step(gradients, rate, measure=self.plan.logs(step))
 
     @torch.no_grad()
-    def heldout(self, step: int) -> StepMetrics:
-        """This rank's part of the metrics on held-out text."""
+    def heldout(self, step: int) -> tuple[StepMetrics, float]:
+        """This rank's part of the metrics on held-out text, and the largest attention logit of all ranks."""
         assert self.heldout_loader
         own = self.heldout_loader.step(step)
         totals = dict(zip(own.counts, self.group.sum(list(own.counts.values())), strict=True))
         scalars = self.scalars(step, totals)
         prepare = self.objective.look_ahead(own, totals, self.module, self.group)
 
-        def measure(micro_batches: list[MicroBatch]) -> StepMetrics:
+        def measure(micro_batches: list[MicroBatch]) -> tuple[StepMetrics, float]:
             sums: StepMetrics = {}
-            for micro in prepare(micro_batches):
-                sums = add(sums, self.module.metrics(micro.to(self.group.device), scalars))
-            return sums
+            logits = []
+            for micro in (each.to(self.group.device) for each in prepare(micro_batches)):
+                largest = LargestLogit(micro.batch.positions)
+                sums = add(sums, self.module.metrics(micro, scalars, largest))
+                logits.append(largest.value)
+            return sums, torch.stack(logits).max().item()
 
         self.objective.eval()
-        metrics = memory.halving(self.job.stage, own, measure)
+        metrics, logit = memory.halving(self.job.stage, own, measure)
         self.objective.train()
-        return metrics
+        return metrics, max(self.group.each(logit))
+
+    def widen(self) -> None:
+        """After the last step: let the leader's stock models compute with the fp32 weights. All ranks ask."""
+        self.gradients.release()
+        if weights := self.engine.gather(self.engine.optimizer.weights):
+            self.module.compute_with([flat.to(self.group.device) for flat in self.module.join(weights)])
+
+    def close(self) -> None:
+        """Another trainer, or fine-tuning, may follow in this process."""
+        self.gradients.release()
 
     def scalars(self, step: int, totals: Mapping[str, float]) -> Scalars:
         """A count of 0 becomes 1: its sum is 0 too."""
-        values = {name: max(total, 1) for name, total in totals.items()} | self.objective.schedule_values(
-            step
-        )
+        counts = {name: max(total, 1) for name, total in totals.items()}
+        values = counts | self.objective.schedule_values(step) | {TRIAL: 0}
         device = self.group.device
         host = torch.tensor([float(value) for value in values.values()], pin_memory=device.type == "cuda")
         on_device = (value.to(device, non_blocking=True, copy=True) for value in host)
         return dict(zip(values, on_device, strict=True))
 
     def tokens_within(self, free: int) -> int:
-        """The largest micro-batch that every shape of batch can run in that many bytes."""
-        return min(self._tokens_within(free, step) for step in self.plan.shapes_at)
+        """The largest micro-batch that every shape of batch can run, if that many bytes are free now."""
+        footprint = self.engine.footprint
+        room = 0.9 * free - footprint.gradient_bytes - footprint.update_bytes
+        return min(self._tokens_within(room, step) for step in self.plan.shapes_at)
 
     def _tokens_that_fit(self) -> int:
         if self.group.device.type == "cpu":
             return self.objective.cpu_tokens
         return self.group.least(self.tokens_within(torch.cuda.mem_get_info(self.group.device)[0]))
 
-    def _tokens_within(self, free: int, step: int) -> int:
+    def _tokens_within(self, free: float, step: int) -> int:
         batch, counts, _ = Loader(self._sampler, Shapes(0)).step(step)
         seq_len: int = batch.ids.shape[1]
 

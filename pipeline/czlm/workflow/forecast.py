@@ -36,7 +36,7 @@ class Hours(BaseModel):
 
 
 class Forecast(Record):
-    format: int = 2
+    format: int = 3
     stages: list[StageForecast]
     parameters: int
     """Of the last model made. Steps, tokens and FLOPs are summed over the stages that train."""

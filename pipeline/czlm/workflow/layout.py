@@ -37,9 +37,11 @@ RESULT = ("metrics.jsonl", "probes.json", *_within(EXPORTS, MODEL))
 TRAINING = (
     *RESULT,
     "summary.json",
+    "health.json",
+    f"diverged/{DIGIT}*-metrics.jsonl",
     ".compiled-*",
     "tensorboard/events.out.tfevents.*",
-    *_within((f"checkpoints/{STEP}", f"damaged/{STEP}*"), CHECKPOINT),
+    *_within((f"checkpoints/{STEP}", f"damaged/{STEP}*", f"diverged/{STEP}*"), CHECKPOINT),
     *_within((f"superseded/{STEP}*",), CHECKPOINT + RESULT),
 )
 TABLES = tuple(f"table.{suffix}" for suffix in ("csv", "md", "tex"))

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from czlm import recipe as recipes
 from czlm.errors import InputError
+from czlm.stages.embed.records import State as EmbedState
 from czlm.stages.pretrain.records import TOKENIZER_COPY
-from czlm.training.records import STATE, CheckpointState
+from czlm.training.records import STATE
 from czlm.workflow.inventory import check_whole
 from czlm.workflow.manifest import Manifest
 from czlm.workflow.wiring import open_run
@@ -28,7 +29,7 @@ def export_checkpoint(checkpoint: Path, out: Path) -> Path:
 
         pretrain = open_run(run).folder_of("pretrain")
         start, manifest = pretrain / "model", Manifest.of(pretrain)
-        if not manifest or manifest.digest != CheckpointState.read(checkpoint / STATE).inputs["pretrain"]:
+        if not manifest or manifest.digest != EmbedState.read(checkpoint / STATE).inputs["pretrain"]:
             raise InputError(
                 f"{checkpoint} needs the tokenizer and the modules of the model that it started from, and "
                 f"{start} is no longer that model. Build it again with the recipe as it was then."

@@ -39,7 +39,7 @@ def command(
 
     stage, own = dry_run(load(recipe, overrides or ())).pretraining, Ranks.from_environment()
     if (deepspeed or lock) and max(own.count, ranks) > 1:
-        raise InputError("--deepspeed and --lock take one rank. With more, set pretrain.engine=deepspeed.")
+        raise InputError("--deepspeed and --lock take one rank. Several use DeepSpeed anyway.")
     work = partial(measure, stage, seconds, deepspeed=deepspeed, lock=lock)
     with console.chatter_to_stderr():
         speed = work(own) if own.count > 1 else launch(work, ranks)

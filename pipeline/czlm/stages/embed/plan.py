@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from czlm.stages.embed.settings import EmbedSettings
+from czlm.stages.embed.settings import EmbedSettings, suited_rate
 from czlm.training.data.counters import Ints, Purpose, keys, permute
 from czlm.training.schedule import Schedule
 
@@ -29,6 +29,10 @@ class Plan(Schedule):
     def peak_rate(self) -> float:
         return self.settings.learning_rate
 
+    @property
+    def suited_rate(self) -> float:
+        return suited_rate(self.model)
+
     def tokens_until(self, step: int) -> int:
         """An estimate: one text of full length for each example."""
         return step * self.settings.batch_size * self.settings.max_length
@@ -48,10 +52,15 @@ class Plan(Schedule):
     def in_use(self, name: str) -> int:
         return min(self.counts[name], self.heldout(name) + self.drawn(name))
 
+    def source(self, step: int) -> str:
+        return list(self.counts)[int(self._turns[0][step - 1])]
+
     def places(self, step: int) -> tuple[str, Ints]:
         """The step's source, and the places of its batch."""
         source, turn = (int(column[step - 1]) for column in self._turns)
-        name, size = list(self.counts)[source], self.settings.batch_size
+        name, size = self.source(step), self.settings.batch_size
+        if skipped := self.skipped(step):  # It wraps round, since later places may have no teacher's vectors.
+            turn = (turn + skipped) % (self.drawn(name) // size)
         training = self.counts[name] - self.heldout(name)
         epoch, place = np.divmod(turn * size + np.arange(size), training)
         shuffled = permute(place, training, keys(self.seed, Purpose.EPOCH, source, epoch))

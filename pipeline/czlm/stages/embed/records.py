@@ -27,6 +27,7 @@ class Examples(Record):
 
 
 class State(CheckpointState):
+    format: int = 2
     seed: int
     embed: EmbedSettings
 
@@ -34,6 +35,7 @@ class State(CheckpointState):
 class Summary(Record):
     """Written when training starts, and again, with `final`, when it ends."""
 
+    format: int = 2
     seed: int
     embed: EmbedSettings
     parameters: int

@@ -122,7 +122,10 @@ class EmbedSettings(TrainingSettings):
         return self
 
 
+def suited_rate(model: ModelSettings) -> float:
+    return min(round(model.family.presets[model.size].learning_rate / 3, 6), 1e-3)
+
+
 def suited_to(model: ModelSettings) -> dict[str, Any]:
     """The defaults of `embed` that follow from the model."""
-    pretraining = model.family.presets[model.size].learning_rate
-    return {"learning_rate": min(round(pretraining / 3, 6), 1e-3), "betas": list(model.family.betas)}
+    return {"learning_rate": suited_rate(model), "betas": list(model.family.betas)}

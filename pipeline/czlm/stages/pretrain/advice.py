@@ -1,6 +1,7 @@
 """What a budget of GPU hours buys, worked out without the GPU. docs/performance.md explains the figures."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from czlm.stages.pretrain.bench.results import TrainingSpeed
 from czlm.stages.pretrain.plan import Plan
 from czlm.stages.pretrain.settings import GeneratorSettings, suited_to
 from czlm.training.architectures import Size
+from czlm.training.engine.footprint import Footprint
 from czlm.training.settings import ModelSettings
 
 UTILISATION = 0.35
@@ -19,6 +21,8 @@ ENOUGH_TOKENS = {"causal": 20, "mlm": 100, "rtd": 100}
 MOST_PASSES = 20
 """Further ones over the same text are taken to add nothing."""
 GPUS_A_NODE = 8
+LAUNCH_SECONDS, HOP_SECONDS, NODE_HOP_SECONDS = 20e-6, 1e-6, 5e-6
+"""The latency of a collective: to start it, and for each hop of its ring within a node and between nodes."""
 
 
 class Card(NamedTuple):
@@ -52,11 +56,14 @@ class Option(BaseModel):
     tokens_per_second: float
     efficiency: float
     """The share of a step that is not the exchange of gradients."""
+    state_bytes: int
+    """On each device, for weights, gradients and the optimizer. Activations take what is left."""
 
 
 class Advice(BaseModel):
     card: str
     devices: int
+    engine: str
     wall_hours: float
     recipe_gpu_hours: float
     """What the recipe's own steps would take."""
@@ -82,20 +89,22 @@ class Allocation:
     def seconds(self) -> float:
         return self.gpu_hours * 3600 / self.card.billed / self.devices
 
-    def flops(self, model: ModelSettings) -> float:
+    def flops(self, plan: Plan) -> float:
         """That one device computes in a second."""
         if (bench := self.measured) is None:
-            return self.card.flops * self.card.kernels * UTILISATION * _filling(model)
+            return self.card.flops * self.card.kernels * UTILISATION * _filling(plan.model)
         step = bench.batch_tokens / bench.czlm.tokens_per_second
-        parameters = cost.parameters(bench.model, bench.vocab_size, bench.seq_len)
-        computing = max(step - self.exchange(parameters, bench.ranks), step / 4)
-        each = bench.flops_per_token * bench.batch_tokens / computing / bench.ranks
-        return each * _filling(model) / _filling(bench.model)
+        timed = replace(plan, model=bench.model, vocab_size=bench.vocab_size)
+        exchange = self.exchange(_footprint(timed, bench.ranks, zero="DeepSpeed" in bench.engine))
+        each = bench.flops_per_token * bench.batch_tokens / max(step - exchange, step / 4) / bench.ranks
+        return each * _filling(plan.model) / _filling(bench.model)
 
-    def exchange(self, parameters: int, devices: int) -> float:
-        """Seconds of an all-reduce: in fp32 within a node, and in bf16 between nodes."""
-        each = 4 / self.card.link if devices <= GPUS_A_NODE else 2 / self.card.network
-        return 2 * (devices - 1) / devices * parameters * each
+    def exchange(self, footprint: Footprint) -> float:
+        """Seconds of a step's collectives."""
+        nodes = math.ceil(footprint.ranks / GPUS_A_NODE)
+        latency = LAUNCH_SECONDS + (footprint.ranks - nodes) * HOP_SECONDS + (nodes - 1) * NODE_HOP_SECONDS
+        bandwidth = self.card.link if nodes == 1 else self.card.network
+        return footprint.sent_bytes / bandwidth + footprint.collectives * latency
 
     def assumptions(self) -> list[str]:
         card, bench = self.card, self.measured
@@ -108,6 +117,8 @@ class Allocation:
             f"{speed}, and less for narrower models",
             f"{card.link / 1e9:.0f} GB/s within a node of {GPUS_A_NODE} devices, "
             f"and {card.network / 1e9:.0f} GB/s between nodes",
+            f"a latency of {LAUNCH_SECONDS * 1e6:.0f} µs for each collective, "
+            f"plus {HOP_SECONDS * 1e6:.0f} µs a device and {NODE_HOP_SECONDS * 1e6:.0f} µs a node",
             *[f"a device costs {card.billed:g} GPU hours an hour"] * (card.billed != 1),
             "no time for compiling, checkpoints or the other stages",
         ]
@@ -129,6 +140,7 @@ def advise(plan: Plan, allocation: Allocation, corpus_tokens: float | None) -> A
     return Advice(
         card=allocation.card_name,
         devices=allocation.devices,
+        engine=_engine(plan, allocation.devices),
         wall_hours=allocation.seconds / 3600,
         recipe_gpu_hours=allocation.gpu_hours * recipe_seconds / allocation.seconds,
         options=[own, *others],
@@ -148,19 +160,38 @@ def _option(
         generator = GeneratorSettings(**plan.settings.generator.model_dump() | suited_to(model)["generator"])
         settings = plan.settings.model_copy(update={"generator": generator})
         plan = Plan(plan.seed, model, settings, plan.steps, plan.warmup, plan.vocab_size)
-    parameters = [cost.parameters(each, plan.vocab_size, plan.positions) for each in plan.models]
-    computing = plan.flops / allocation.devices / allocation.flops(plan.model)
-    # After the gradient, Muon sends its update in bf16, and DeepSpeed the weights.
-    rounds = 1.5 if plan.settings.uses_muon or plan.settings.engine == "deepspeed" else 1
-    exchanging = plan.steps * rounds * allocation.exchange(sum(parameters), allocation.devices)
+    footprint = _footprint(plan, allocation.devices, zero=plan.settings.uses_zero(allocation.devices))
+    computing = plan.flops / allocation.devices / allocation.flops(plan)
+    exchanging = plan.steps * allocation.exchange(footprint)
     pace = plan.tokens_until(plan.steps) / (computing + exchanging)
     return Option(
         size=size,
-        parameters=parameters[0],
+        parameters=cost.parameters(plan.model, plan.vocab_size, plan.positions),
         tokens=round(pace * allocation.seconds),
         passes=pace * allocation.seconds / corpus_tokens if corpus_tokens else None,
         tokens_per_second=pace,
         efficiency=computing / (computing + exchanging),
+        state_bytes=round(footprint.peak_bytes),
+    )
+
+
+def _engine(plan: Plan, devices: int) -> str:
+    return "DeepSpeed" if plan.settings.uses_zero(devices) else "DDP" if devices > 1 else "one process"
+
+
+def _footprint(plan: Plan, devices: int, *, zero: bool) -> Footprint:
+    settings = plan.settings
+    parameters = sum(cost.parameters(each, plan.vocab_size, plan.positions) for each in plan.models)
+    if plan.generator and settings.generator.embeddings == "tied":
+        parameters -= cost.parameters(plan.generator, plan.vocab_size, plan.positions)
+        parameters += cost.matrices(plan.generator)
+    return Footprint(
+        zero=zero,
+        ranks=devices,
+        parameters=parameters,
+        matrices=sum(map(cost.matrices, plan.models)) * settings.uses_muon,
+        bf16=settings.precision != "fp32",
+        bf16_exchange=settings.exchanges_in_bf16(across_nodes=devices > GPUS_A_NODE),
     )
 
 

@@ -23,8 +23,12 @@ def generator_of(model: ModelSettings, settings: PretrainSettings) -> ModelSetti
 def parameters(model: ModelSettings, vocab_size: int, positions: int) -> int:
     """Of the encoder without heads, leaving out norms and biases."""
     rows = vocab_size if model.family.rotary else vocab_size + positions
-    layers = len(model.kept_layers) if model.family.layers else 1
-    return rows * model.embedding_width + _projection(model) + layers * _layer(model)
+    return rows * model.embedding_width + matrices(model)
+
+
+def matrices(model: ModelSettings) -> int:
+    """Those of its parameters that lie between hidden states, and that Muon takes."""
+    return _projection(model) + (len(model.kept_layers) if model.family.layers else 1) * _layer(model)
 
 
 def flops_per_token(

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from czlm.stages.pretrain.plan import Plan
 from czlm.training.records import Metrics
+from czlm.training.schedule import FAR_OFF
 
 LEAST_GAIN = 0.4
 """Below the unigram loss. At its first check, a healthy run is about 1 below."""
 LEAST_AUC = 0.6
 """A discriminator that learns nothing of use still wanders up to here, and fine-tunes badly."""
-FAR_OFF = 5
-"""A learning rate that is this many times the suited one, or as many times less, wastes much of a run."""
+LARGE_LOGIT = 100
+"""Attention is then one-hot, and bf16 rounds such a logit by a quarter."""
 
 
 def doubtful_rate(plan: Plan) -> str | None:
@@ -28,6 +29,15 @@ def doubtful_rate(plan: Plan) -> str | None:
 def warnings(line: Metrics, loss: float, plan: Plan) -> Iterator[tuple[str, str]]:
     """Each warning's kind and its text. `loss` is that of the predicted tokens."""
     step, unigram = int(line["step"]), line["heldout_unigram_loss"]
+    if (logit := line.get("attention_logit", 0)) > LARGE_LOGIT and not plan.model.init_from:
+        yield (
+            "attention",
+            (
+                f"At step {step} the largest attention logit is {logit:.0f}, and growing logits often end in "
+                "a divergence. czlm rolls back if one comes. A lower pretrain.learning_rate or a higher "
+                "pretrain.weight_decay keeps them smaller."
+            ),
+        )
     due = step >= plan.first_check
     if not due and step < plan.steps:
         return

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from czlm.stages.pretrain import cost, rates
-from czlm.stages.pretrain.settings import PretrainSettings
+from czlm.stages.pretrain.settings import PretrainSettings, continued_rate
 from czlm.training.schedule import Schedule, Steps, warmup_of
 from czlm.training.settings import ModelSettings
 
@@ -69,6 +69,8 @@ class Plan(Schedule):
 
     @cached_property
     def suited_rate(self) -> float:
+        if self.model.init_from:
+            return continued_rate(self.model)
         batch_tokens = self.tokens_until(self.steps) / self.steps
         return rates.learning_rate(self.model, self.settings, batch_tokens, self.steps)
 
@@ -81,13 +83,19 @@ class Plan(Schedule):
     def measures(self, step: int) -> bool:
         return super().measures(step) or step == self.first_check
 
+    def phase_start(self, step: int) -> int:
+        adversarial = self.settings.generator.warmup_steps if self.adversarial(step) else 0
+        return max(self.phase_at(step).start, adversarial)
+
     def phase_at(self, step: int) -> Phase:
         return next(phase for phase in self.phases if phase.start < step <= phase.end)
 
     def first_row(self, step: int) -> int:
         """How many rows of this step's length came before it. Each length has its own order of rows."""
         length = self.phase_at(step).seq_len
-        return sum(s.rows * s.steps_until(step - 1) for s in self.phases if s.seq_len == length)
+        alike = [phase for phase in self.phases if phase.seq_len == length and phase.steps_until(step)]
+        skipped = self.skipped(step) * max(phase.rows for phase in alike)
+        return skipped + sum(phase.rows * phase.steps_until(step - 1) for phase in alike)
 
     def tokens_until(self, step: int) -> int:
         return sum(phase.batch_tokens * phase.steps_until(step) for phase in self.phases)

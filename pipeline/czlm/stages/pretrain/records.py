@@ -28,7 +28,7 @@ class SourceShare(BaseModel):
 class TrainingRecord(Record):
     """A record that holds the settings of a training."""
 
-    format: int = 4
+    format: int = 5
     seed: int
     model: ModelSettings
     pretrain: PretrainSettings
@@ -37,7 +37,7 @@ class TrainingRecord(Record):
     @classmethod
     def _migrate(cls, _: int) -> int:
         """Earlier formats lack some keys, which read as the values that keep their behaviour."""
-        return 4
+        return 5
 
 
 class Summary(TrainingRecord):

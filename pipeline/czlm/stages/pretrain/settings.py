@@ -87,6 +87,11 @@ class PretrainSettings(TrainingSettings):
         return bool(self.steps or self.tokens or self.flops)
 
 
+def continued_rate(model: ModelSettings) -> float:
+    """The learning rate for a model that is already trained."""
+    return min(model.family.presets[model.size].learning_rate, 1e-4)
+
+
 def suited_to(model: ModelSettings) -> dict[str, Any]:
     """The defaults of `pretrain` that follow from the model."""
     family = model.family
@@ -94,7 +99,7 @@ def suited_to(model: ModelSettings) -> dict[str, Any]:
     narrow = {"width_ratio": {"tiny": 0.5, "base": 1 / 3}.get(model.size, 0.25), "layers": model.layers}
     shallow = {"width_ratio": 1.0, "layers": max(model.layers // 3, 1)}
     # Muon does not suit weights that AdamW has trained, as those of most published models are.
-    continued = {"optimizer": "adamw", "learning_rate": min(preset.learning_rate, 1e-4)}
+    continued = {"optimizer": "adamw", "learning_rate": continued_rate(model)}
     one_segment = family.causal or family.positions_after_padding  # RoBERTa joins pairs in another way.
     return {
         "objective": family.objective,

@@ -13,7 +13,7 @@ from czlm.stages.corpus.report import CorpusReport
 from czlm.stages.pretrain.records import PROBES, Probes, Summary
 from czlm.stages.release.layout import EMBEDDER, GENERATIVE, TASKS, Kind, head_of, kind_of, model_folders
 from czlm.stages.release.settings import EmbedTraining
-from czlm.training.records import SUMMARY
+from czlm.training.records import SUMMARY, Health, RollBack
 from czlm_core.models import is_path, is_sentence_model, stated_license
 from czlm_eval.results import RESULTS_FILE, KeptModel, Results, Score, TaskResult
 from czlm_eval.units import BEFORE_EMBED
@@ -70,6 +70,8 @@ class Contents:
     summary: Summary | None = None
     probes: Probes = field(default_factory=lambda: Probes(probes=[]))
     """These four are missing where the run skipped their stage."""
+    roll_backs: Mapping[str, tuple[RollBack, ...]] = field(default_factory=dict)
+    """By stage."""
     start: str | None = None
     teacher: str | None = None
     embedding: EmbedTraining | None = None
@@ -109,6 +111,7 @@ class Contents:
             TokenizerReport.read(tokenizer) if tokenizer else None,
             Summary.read(summary) if summary else None,
             Probes.read(summary.with_name(PROBES)) if summary else Probes(probes=[]),
+            {stage: Health.of(folder).roll_backs for stage, folder in folders.items()},
         )
 
     @property

@@ -32,6 +32,12 @@ def like(batch: Any, fields: Iterable[Any]) -> Batch:
     return other
 
 
+def with_other_ids(batch: Any) -> Batch:
+    """A batch of the same shapes, whose rows read backwards."""
+    other: Batch = batch._replace(ids=batch.ids.flip(1))
+    return other
+
+
 class Sampler(Protocol):
     """Makes one rank's part of any step's batch, from the seed and the step alone. It must pickle."""
 

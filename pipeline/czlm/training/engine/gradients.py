@@ -8,28 +8,32 @@ import torch
 from torch import Tensor
 
 from czlm.training import internals
+from czlm.training.data.batch import with_other_ids
 from czlm.training.data.shapes import MicroBatch, Shapes
-from czlm.training.engine import memory, probes
+from czlm.training.engine import gradient_check, memory, probes
 from czlm.training.engine.flat import FlatObjective, StepMetrics, add
-from czlm.training.objective import Scalars
+from czlm.training.engine.hardware import Hardware
+from czlm.training.objective import TRIAL, Scalars
 
 Forward = Callable[..., StepMetrics]
 
+CALLS_BEFORE_A_REPLAY = 2
+"""A CUDA graph is warmed up in its first call and recorded in its second. Training runs on replays."""
+
 
 class Gradients:
-    def __init__(self, module: FlatObjective) -> None:
-        self.module = module
+    def __init__(self, module: FlatObjective, spare_bytes: float, *, dropout: bool) -> None:
+        """`spare_bytes` are what an update will allocate."""
+        self.module, self.spare_bytes, self.dropout = module, spare_bytes, dropout
         self.obstacle: str | None = None
         """Why this rank has stopped compiling."""
-        self.spare_copies = memory.MOMENT_COPIES + memory.EXCHANGE_COPIES
-        """Of the weights, that the next update will allocate."""
         self._compiled: Forward | None = None
         self._sound_for: list[torch.Size] = []
 
     def of(
         self, micro_batches: Sequence[MicroBatch], scalars: Scalars, scale: int = 1
     ) -> tuple[StepMetrics, list[Tensor]]:
-        """The metrics, and `scale` times the gradient of their loss, laid out like the flat parameters."""
+        """The metrics, and `scale` times the gradient of their loss as flat tensors in fp32."""
         if self.module.hardware.compiled and (obstacle := self._compile(micro_batches[0], scalars)):
             self.obstacle = obstacle
             self.stop_compiling()
@@ -53,24 +57,53 @@ class Gradients:
         shapes = [tensor.shape for tensor in (*micro.batch, *[micro.boundaries] * hardware.variable_length)]
         if shapes == self._sound_for:
             return None
+        trial = scalars | {TRIAL: torch.ones_like(scalars[TRIAL])}
+        # The compiler draws dropout's masks in its own way, so the strict check is of a graph without it.
+        self.module.objective.train(not self.dropout)
+        try:
+            obstacle = self._build(micro, trial, gradient_check.ROUNDING_MARGIN)
+        finally:
+            self.module.objective.train()
+        if self.dropout and not obstacle:
+            obstacle = self._build(micro, trial, gradient_check.DROPOUT_MARGIN)
+        memory.free()
+        self._sound_for = shapes
+        return obstacle
+
+    def _build(self, micro: MicroBatch, scalars: Scalars, margin: float) -> str | None:
+        """The compiler picks kernels by size, so only a trial at the real size shows a wrong one."""
         self.release()
-        compiled = probes.compile_for(hardware.device, self.module.forward)
-        self._compiled = forward = internals.tolerating_side_effects(compiled)
-        # The compiler picks kernels by size, so only a trial at the real size shows a wrong one.
+        compiled = probes.compile_for(self.module.hardware.device, self.module.forward)
+        self._compiled = compiled = internals.tolerating_side_effects(compiled)
+        other = micro._replace(batch=with_other_ids(micro.batch))  # A replay must not reuse these.
         with self._trial():
             try:
-                _, found = self._accumulate(forward, [micro], scalars)
+                for _ in range(CALLS_BEFORE_A_REPLAY):
+                    self._accumulate(compiled, [other], scalars)
+                _, found = self._accumulate(compiled, [micro], scalars)
             except internals.CompileError as error:
                 if memory.ran_out(error):
                     raise
                 return probes.reason_of(error)
-            quarters = Shapes(micro.batch.ids.numel() // 4).cut(micro.batch)  # Uncompiled takes more memory.
-            _, expected = self._accumulate(self.module, quarters, scalars)
-        obstacle = probes.gradient_obstacle(self.module.split(found), self.module.split(expected))
-        del found, expected
-        memory.free()
-        self._sound_for = shapes
-        return obstacle
+            # Uncompiled takes more memory, and fp32 more again.
+            quarters, eighths = (Shapes(micro.batch.ids.numel() // n).cut(micro.batch) for n in (4, 8))
+            _, uncompiled = self._accumulate(self.module, quarters, scalars, reserve=False)
+            with self._in_fp32():
+                _, exact = self._accumulate(self.module, eighths, scalars, reserve=False)
+        split = self.module.split
+        return gradient_check.obstacle(split(found), split(uncompiled), split(exact), margin)
+
+    @contextmanager
+    def _in_fp32(self) -> Iterator[None]:
+        module = self.module
+        hardware, weights = module.hardware, [flat.data for flat in module.flat]
+        try:
+            module.hardware = Hardware(hardware.device)
+            module.compute_with([flat.float() for flat in weights])
+            yield
+        finally:
+            module.hardware = hardware
+            module.compute_with(weights)
 
     @contextmanager
     def _trial(self) -> Iterator[None]:
@@ -92,10 +125,12 @@ class Gradients:
         micro_batches: Sequence[MicroBatch],
         scalars: Scalars,
         scale: int = 1,
+        *,
+        reserve: bool = True,
     ) -> tuple[StepMetrics, list[Tensor]]:
         flats = list(self.module.flat)
         # Held until the passes are over, so that memory runs out here and not in the update.
-        _for_update = flats[0].new_empty(self.spare_copies * sum(map(len, flats)))
+        _for_update = flats[0].new_empty(round(self.spare_bytes) * reserve, dtype=torch.uint8)
         totals: StepMetrics = {}
         sums: list[Tensor] = []
         for micro in micro_batches:
@@ -105,7 +140,8 @@ class Gradients:
             if sums:
                 sums = [total.add_(more, alpha=scale) for total, more in zip(sums, gradients, strict=True)]
             else:
-                sums = [gradient * scale for gradient in gradients]  # A copy, which the next replay spares.
+                # A copy, which the next replay spares.
+                sums = [gradient.to(torch.float32, copy=True).mul_(scale) for gradient in gradients]
             totals = add(totals, metrics)
             del metrics, gradients
         return totals, sums

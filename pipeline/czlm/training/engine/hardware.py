@@ -42,6 +42,10 @@ class Hardware:
         return "bf16" if self.bf16 else "fp32"
 
     @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.bf16 else torch.float32
+
+    @property
     def fast_paths(self) -> list[str]:
         taken = {
             "variable-length attention": self.variable_length,
@@ -93,7 +97,5 @@ def _compiles(group: Group) -> bool:
 
 
 def _bf16_exchange(plan: Schedule, group: Group) -> bool:
-    if plan.settings.exchange_precision != "auto":
-        return plan.settings.exchange_precision == "bf16" and group.ranks.count > 1
     (nodes,) = group.sum([group.ranks.local_rank == 0])
-    return nodes > 1 and plan.settings.precision != "fp32"
+    return group.ranks.count > 1 and plan.settings.exchanges_in_bf16(across_nodes=nodes > 1)

@@ -16,10 +16,6 @@ from czlm.training.engine.flat import FlatObjective
 
 HEADROOM = 1.5
 """For workspaces and fragments, and for held-out batches, which cannot use the CUDA graphs' memory."""
-# In copies of the weights:
-GRADIENT_COPIES = 2  # That of a micro-batch, and the sum.
-MOMENT_COPIES = 2  # Allocated by the first update.
-EXCHANGE_COPIES = 3  # The gradient on its way to the other ranks, during each update.
 
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
@@ -40,14 +36,13 @@ def kept_bytes(module: FlatObjective, forward: Callable[[], object]) -> int:
     return sum(tensor.untyped_storage().nbytes() for tensor in storages.values())
 
 
-def rows_that_fit(module: FlatObjective, forward: Callable[[int], object], logits: float, free: int) -> int:
+def rows_that_fit(module: FlatObjective, forward: Callable[[int], object], logits: float, free: float) -> int:
     """Measure `forward(rows)` on one row and on two, and extend the line to `free` bytes.
 
     The backward pass opens with two fp32 gradients of a row's `logits`, which can outweigh all that is kept.
     """
     one, two = (kept_bytes(module, partial(forward, rows)) for rows in (1, 2))
-    state = (GRADIENT_COPIES + MOMENT_COPIES + EXCHANGE_COPIES) * sum(flat.nbytes for flat in module.flat)
-    return max(int((0.9 * free - state - one) / ((two - one + 2 * 4 * logits) * HEADROOM)), 1)
+    return max(int((free - one) / ((two - one + 2 * 4 * logits) * HEADROOM)), 1)
 
 
 def halving(stage: str, own: RankBatch, work: Callable[[list[MicroBatch]], Result]) -> Result:

@@ -1,12 +1,14 @@
 """Small trials of the fast paths. Each gives what is in the way, or None."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from czlm.training.group import Group
 from czlm.training.model import reference
 from czlm.training.model.attention import Layout, packed_attention
 
@@ -71,14 +73,39 @@ def attention_obstacle(device: torch.device, head_width: int) -> str | None:
     return None
 
 
-def gradient_obstacle(compiled: Mapping[str, Tensor], plain: Mapping[str, Tensor]) -> str | None:
-    """By norms alone, and loosely: under other rounding a generator draws other samples."""
-    found, expected = (torch.stack([part.norm() for part in each.values()]) for each in (compiled, plain))
-    slack = 0.01 * expected.norm()
-    wrong = ~((found <= 3 * expected + slack) & (expected <= 3 * found + slack))
-    if slack.isfinite() and wrong.any():
-        return f"it gives a wrong gradient for {list(plain)[int(wrong.nonzero()[0])]}"
-    return None
+def arithmetic_obstacle(device: torch.device) -> str | None:
+    """A failing GPU may still run kernels. Products of small whole numbers are exact in every precision."""
+    left, right = torch.randint(-4, 5, (2, 1024, 1024), generator=torch.Generator().manual_seed(0)).float()
+    try:
+        product = (left.to(device) @ right.to(device)).cpu()
+    except RuntimeError as error:
+        return reason_of(error)
+    return None if product.equal(left @ right) else "a matrix product came out wrong"
+
+
+def exchange_obstacle(group: Group) -> str | None:
+    """Send whole numbers through the collectives that a step uses. All ranks must ask."""
+    count = group.ranks.count
+    pattern = torch.arange(1024.0 * count, device=group.device) % 251
+    own, expected = pattern * (group.ranks.rank + 1), pattern * (count * (count + 1) // 2)
+    sums = {
+        "a reduce-scatter with an all-gather": group.gather(group.scatter_sum(own), into=own.clone()),
+        "an all-reduce": group.add_up(own),
+    }
+    return next((f"{name} came out wrong" for name, found in sums.items() if not found.equal(expected)), None)
+
+
+def bus_bandwidth(group: Group) -> str:
+    """As nccl-tests defines it, so that it compares with a link's rating. All ranks must ask."""
+    megabytes, rounds, count = 256 if group.device.type == "cuda" else 4, 5, group.ranks.count
+    values = torch.zeros(megabytes * 250_000, device=group.device)
+    group.add_up(values)[0].item()  # Opens the connections, which should not be timed.
+    started = time.perf_counter()
+    for _ in range(rounds):
+        group.add_up(values)
+    values[0].item()  # Waits for the GPU.
+    seconds = max(group.each(time.perf_counter() - started)) / rounds
+    return f"{megabytes / 1000 / seconds * 2 * (count - 1) / count:.2f} GB/s bus bandwidth"
 
 
 def reason_of(error: BaseException) -> str:

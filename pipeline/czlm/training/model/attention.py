@@ -8,11 +8,31 @@ from torch import Tensor, nn
 from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface
 
+from czlm.training import internals
 from czlm.training.architectures import ARCHITECTURES
 
 IMPLEMENTATION = "czlm_packed"
 LONGEST_UNFUSED = 256
 """Up to this length, plain products in bf16 are faster on a CPU than torch's fused kernel."""
+QUERIES_AT_ONCE = 128
+"""In the search for the largest logit, so that its memory does not grow with the square of the length."""
+
+
+class LargestLogit:
+    """Collects the largest attention logit of a forward pass, which the fast kernels never show."""
+
+    def __init__(self, positions: Tensor) -> None:
+        self.documents = (positions == 0).cumsum(dim=1)
+        self.value = torch.tensor(-torch.inf, device=positions.device)
+
+    def note(self, query: Tensor, key: Tensor, scaling: float, reach: int, ahead: int) -> None:
+        column = torch.arange(key.shape[2], device=key.device)
+        for rows in column.split(QUERIES_AT_ONCE):
+            seen = self.documents[:, rows, None] == self.documents[:, None]
+            for limit, distance in (reach, rows[:, None] - column), (ahead, column - rows[:, None]):
+                seen &= (distance <= limit) | (limit < 0)
+            logits = (query[:, :, rows] @ key.mT).amax(dim=1).float() * scaling
+            self.value = self.value.maximum(logits.masked_fill(~seen, -torch.inf).max())
 
 
 class Layout(NamedTuple):
@@ -22,6 +42,7 @@ class Layout(NamedTuple):
     """For the variable-length kernel."""
     bias: Tensor | None
     """[rows, 1, seq_len, seq_len], for scaled dot-product attention."""
+    largest: LargestLogit | None = None
 
     @classmethod
     def of(cls, positions: Tensor, boundaries: Tensor | None, dtype: torch.dtype) -> Self:
@@ -52,6 +73,8 @@ def packed_attention(
         key, value = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (key, value))
     reach = sliding_window - 1 if sliding_window and sliding_window < seq_len else -1
     ahead = 0 if getattr(module, "is_causal", False) else reach
+    if layout.largest:
+        layout.largest.note(query, key, scaling, reach, ahead)
     if layout.bias is not None:
         bias, column = layout.bias, torch.arange(seq_len, device=query.device)
         if reach >= 0:
@@ -74,6 +97,7 @@ def packed_attention(
 
 
 AttentionInterface.register(IMPLEMENTATION, packed_attention)
+internals.keep_varlen_off_cudnn()
 
 
 class FusedSelfAttention(nn.Module):

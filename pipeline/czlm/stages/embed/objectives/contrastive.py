@@ -5,6 +5,7 @@ without gradients gathers their vectors and finds the loss's gradient for each. 
 into the weights, so the update is the same however the batch is split (GradCache, Gao et al. 2021).
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
@@ -16,6 +17,7 @@ from czlm.stages.embed.batches import UNUSED, Batch, Role
 from czlm.stages.embed.objectives.base import Embedding
 from czlm.training.data.loader import RankBatch
 from czlm.training.data.shapes import MicroBatch
+from czlm.training.divergence import Signal
 from czlm.training.engine.flat import FlatObjective
 from czlm.training.group import Group
 from czlm.training.model.attention import Layout
@@ -89,6 +91,11 @@ class Contrastive(Embedding):
             return own.shapes.cut(batch._replace(targets=targets, scores=at_queries))
 
         return prepare
+
+    def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
+        """Each width adds a loss in nats. Sources differ too much in difficulty to be compared."""
+        widths, chance = len(self.widths), math.log(self.plan.settings.batch_size)
+        return {f"the loss on {self.plan.source(step)}": Signal(metrics["loss"], widths / 2, widths * chance)}
 
     def describe(self, line: Metrics) -> str:
         return f"{super().describe(line)}, {line['heldout_match_accuracy']:.0%} of queries find their match"

@@ -7,6 +7,7 @@ from czlm.stages.embed.batches import UNUSED, Batch
 from czlm.stages.embed.objectives.base import Embedding, without_dropout
 from czlm.stages.embed.plan import Plan
 from czlm.stages.embed.sentence_model import SentenceModel
+from czlm.training.divergence import Signal
 from czlm.training.model.attention import Layout, use_packed_attention
 from czlm.training.model.stock import Model
 from czlm.training.objective import Scalars, Term
@@ -27,6 +28,10 @@ class Distillation(Embedding):
             "distill_loss": Term((loss * used).sum(), "texts", 1.0),
             "teacher_cosine": Term((cosines * used).sum(), "texts"),
         }
+
+    def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
+        """The loss has the teacher's scale, and a student that was cut from its teacher may start at zero."""
+        return {f"1 - cosine on {self.plan.source(step)}": Signal(1 - metrics["teacher_cosine"], far=0.2)}
 
     def describe(self, line: Metrics) -> str:
         return f"{super().describe(line)}, cosine to the teacher {line['heldout_teacher_cosine']:.3f}"

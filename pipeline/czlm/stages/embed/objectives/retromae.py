@@ -10,8 +10,10 @@ from czlm.stages.embed.batches import MASK_RATES, Batch
 from czlm.stages.embed.objectives.base import Embedding
 from czlm.stages.embed.plan import Plan
 from czlm.stages.embed.sentence_model import SentenceModel
+from czlm.training.divergence import Signal
 from czlm.training.model.attention import Layout, packed_attention
 from czlm.training.objective import Scalars, Term, gather
+from czlm.training.records import Metrics
 
 
 class RetroMAE(Embedding):
@@ -40,6 +42,10 @@ class RetroMAE(Embedding):
             "mlm_loss": Term(self._loss(states, batch, 0), "encoder_masked", 1.0),
             "decoder_loss": Term(self._loss(decoded, batch, 1), "decoder_masked", 1.0),
         }
+
+    def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
+        """The sum of two losses in nats."""
+        return {f"the loss on {self.plan.source(step)}": Signal(metrics["loss"], far=1)}
 
     def logits_per_row(self, batch: Batch) -> int:
         return round(sum(MASK_RATES) * self.plan.positions) * len(self.bias)

@@ -16,9 +16,9 @@ from czlm.stages.pretrain.bench.results import Throughput, TrainingSpeed
 from czlm.stages.pretrain.bench.stopwatch import Stopwatch, Turn
 from czlm.stages.pretrain.job import PretrainJob
 from czlm.stages.pretrain.stage import PretrainStage
-from czlm.training.engine.zero import ZeroEngine
-from czlm.training.group import join
+from czlm.training import lockstep, preflight
 from czlm.training.ranks import Ranks
+from czlm.training.rendezvous import join
 from czlm.training.trainer import Trainer
 
 
@@ -65,9 +65,8 @@ def measure(
 
 
 def _steps(trainer: Trainer) -> Generator[int]:
-    with closing(trainer.loader.steps(1)) as steps:
-        for step, own in steps:
-            totals, _ = trainer.synchronise(own)
+    with closing(lockstep.steps(trainer, 1)) as steps:
+        for step, own, totals, _ in steps:
             trainer.step(step, own, totals)
             yield own.counts["tokens"]
 
@@ -77,9 +76,9 @@ def _micro_tokens(trainer: Trainer, job: PretrainJob) -> int:
 
 
 def _under_deepspeed(watch: Stopwatch, trainer: Trainer) -> Throughput:
-    settings = trainer.plan.settings
+    settings = trainer.plan.settings.model_copy(update={"engine": "deepspeed"})
     with join(Ranks(), settings.timeout_minutes, always=True) as group:
-        trainer.engine = ZeroEngine(trainer.module, settings, group)
+        trainer.engine = preflight.engine_for(settings, group)(trainer.module, settings, group)
         return watch.time("czlm, DeepSpeed", _steps(trainer), compiled=trainer.hardware.compiled)
 
 

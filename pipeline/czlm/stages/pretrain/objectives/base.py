@@ -13,6 +13,7 @@ from czlm.stages.pretrain.data.batches import Batch
 from czlm.stages.pretrain.data.sampler import HeldoutSampler, Sampler
 from czlm.stages.pretrain.data.store import Store, log_unigrams
 from czlm.stages.pretrain.plan import Plan
+from czlm.training.divergence import Signal
 from czlm.training.model import stock
 from czlm.training.model.attention import Layout
 from czlm.training.model.stock import Model
@@ -22,6 +23,8 @@ from czlm.training.records import Metrics
 
 if TYPE_CHECKING:
     from czlm.stages.pretrain.job import PretrainJob
+
+FAR_IN_NATS = 0.5
 
 
 class Pretraining(Objective):
@@ -49,6 +52,10 @@ class Pretraining(Objective):
     def logits_per_row(self, batch: Batch[Tensor]) -> int:
         return batch.masked.shape[1] * self.plan.vocab_size
 
+    def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
+        name = "the MLM loss" if self.prefix == "mlm" else "the loss"
+        return {name: Signal(metrics[f"{self.prefix}_loss"], FAR_IN_NATS, metrics["unigram_loss"])}
+
     def describe(self, line: Metrics) -> str:
         loss, unigram = line[f"heldout_{self.prefix}_loss"], line["heldout_unigram_loss"]
         return f"held-out {'MLM ' * (self.prefix == 'mlm')}loss {loss:.3f} (unigram {unigram:.3f})"
@@ -68,9 +75,8 @@ class Pretraining(Objective):
         terms = {
             f"{self.prefix}_loss": Term((losses * masked).sum(), "masked", weight),
             f"{self.prefix}_accuracy": Term((correct & masked).sum(), "masked"),
+            "unigram_loss": Term(-(self.log_unigrams[targets] * masked).sum(), "masked"),
         }
-        if not self.training:  # What ignoring all context would score.
-            terms["unigram_loss"] = Term(-(self.log_unigrams[targets] * masked).sum(), "masked")
         return log_probs, terms
 
     def weights_of(self, part: str) -> dict[str, Tensor]:

@@ -11,11 +11,15 @@ from czlm.stages.pretrain.objectives import adversarial, detection
 from czlm.stages.pretrain.objectives.base import Pretraining
 from czlm.stages.pretrain.objectives.sampling import gumbel_noise, sample
 from czlm.stages.pretrain.plan import Plan
+from czlm.training.divergence import Signal
 from czlm.training.model import stock
 from czlm.training.model.attention import Layout
 from czlm.training.model.stock import Model
-from czlm.training.objective import Scalars, Term, gather
+from czlm.training.objective import TRIAL, Scalars, Term, gather
 from czlm.training.records import Metrics
+
+SOUND_AUC, FAR_IN_AUC = 0.75, 0.15
+"""A better generator makes detection harder, so changes above that AUC say nothing of a divergence."""
 
 
 class ReplacedTokenDetection(Pretraining):
@@ -49,6 +53,7 @@ class ReplacedTokenDetection(Pretraining):
             samples = perturbed.detach().argmax(dim=-1)
         else:
             samples = sample(log_probs, batch.noise.flatten(0, 1))
+        samples = samples.where(scalars[TRIAL] == 0, batch.noise_keys.flatten() % log_probs.shape[-1])
         filled = torch.where(batch.masked, samples.view_as(batch.targets), batch.targets)
         changed = filled != batch.targets  # A sample that equals the original counts as original.
         ids = batch.ids.scatter(1, batch.masked_at, filled)
@@ -89,6 +94,12 @@ class ReplacedTokenDetection(Pretraining):
 
     def summarise(self, name: str, total: Tensor) -> Metrics:
         return detection.scores(total) if name == detection.HISTOGRAM else super().summarise(name, total)
+
+    def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
+        error = Signal(1 - min(metrics["rtd_auc"], SOUND_AUC), FAR_IN_AUC, chance=0.5)
+        # Trained against the discriminator, a generator may trade its MLM loss away.
+        generator = {} if self.plan.adversarial(step) else super().signals(step, metrics)
+        return generator | {"the discriminator's 1 - AUC": error}
 
     def describe(self, line: Metrics) -> str:
         return f"{super().describe(line)}, detection AUC {line['heldout_rtd_auc']:.3f}"

@@ -1,0 +1,71 @@
+"""AdamW and Muon as one optimizer, over whatever parts of the flat parameters a rank keeps in fp32."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from czlm.training.engine import muon
+from czlm.training.settings import TrainingSettings
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
+"""Muon's momentum counts as a first moment."""
+
+
+class Optimizer(torch.optim.Optimizer):
+    """A group for each flat parameter. ZeRO swaps that for the rank's slice, and steps each group alone."""
+
+    def __init__(
+        self,
+        flats: Sequence[Tensor],
+        settings: TrainingSettings,
+        own_matrices: Sequence[torch.Size],
+        muon_dtype: torch.dtype,
+    ) -> None:
+        decay = settings.weight_decay
+        kinds = {"weight_decay": decay}, {"weight_decay": 0.0}, {"weight_decay": decay, "muon": True}
+        groups = [{"params": [flat], **kind} for flat, kind in zip(flats, kinds, strict=False)]
+        super().__init__(groups, {"lr": 0.0, "muon": False})
+        self.settings, self.own_matrices, self.muon_dtype = settings, own_matrices, muon_dtype
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [group["params"][0] for group in self.param_groups]
+
+    def moments(self, name: str) -> list[Tensor]:
+        """Laid out like `weights`, or like their first parts."""
+        return [self.state[weights][name] for weights in self.weights if name in self.state[weights]]
+
+    def start_at(self, step: int) -> None:
+        """With moments of zero."""
+        for group, weights in zip(self.param_groups, self.weights, strict=True):
+            moments = {name: torch.zeros_like(weights) for name in MOMENTS[: 1 if group["muon"] else 2]}
+            self.state[weights] = moments | {"step": torch.tensor(float(step), device=weights.device)}
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group, weights in zip(self.param_groups, self.weights, strict=True):
+            assert weights.grad is not None
+            state, rate, decay = self.state[weights], group["lr"], group["weight_decay"]
+            if group["muon"]:
+                update = muon.update(weights.grad, state["exp_avg"], self.own_matrices, self.muon_dtype)
+                weights.mul_(1 - rate * decay).add_(update, alpha=-rate)
+            else:
+                adamw(
+                    params=[weights],
+                    grads=[weights.grad],
+                    exp_avgs=[state["exp_avg"]],
+                    exp_avg_sqs=[state["exp_avg_sq"]],
+                    max_exp_avg_sqs=[],
+                    state_steps=[state["step"]],
+                    lr=rate,
+                    beta1=self.settings.betas[0],
+                    beta2=self.settings.betas[1],
+                    eps=self.settings.epsilon,
+                    weight_decay=decay,
+                    fused=True,
+                    amsgrad=False,
+                    maximize=False,
+                )
