@@ -26,7 +26,7 @@ test-gpu: $(VENV)/.installed
 
 # These install nothing, since a GPU node may have no network. Without .venv they use $(PYTHON) as it is.
 GPU_CHECK = PYTHONPATH=$(subst $() ,:,$(abspath $(SOURCE)))$${PYTHONPATH:+:$$PYTHONPATH} \
-	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m czlm.commands.gpu_check $(PARTS) $(if $(TOKENS),--tokens '$(TOKENS)')
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m czlm.commands.gpu_check $(PARTS) $(if $(TOKENS),--tokens '$(TOKENS)') $(if $(MINUTES),--minutes $(MINUTES))
 
 gpu-check:
 	$(GPU_CHECK)

@@ -77,7 +77,7 @@ def test_adversarial_training_which_stock_lacks_matches_the_plain_path(new_run, 
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="only Inductor's GPU kernels depend on the size")
-@pytest.mark.parametrize("variant", ["bert", "modernbert"])
+@pytest.mark.parametrize("variant", ["electra", "modernbert"])
 def test_the_kernels_for_a_full_size_batch_match_the_plain_path(new_run, device, variant):
     shape = "model.width=384 model.heads=6 pretrain.seq_len=128 pretrain.batch_tokens=32768"
     run = new_run(f"{VARIANTS[variant]} {shape} pretrain.micro_batch_tokens=32768")

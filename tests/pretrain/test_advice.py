@@ -72,3 +72,19 @@ def test_a_benchmark_replaces_the_assumed_rate(tmp_path):
 )
 def test_half_a_budget_is_refused(arguments, message):
     assert message in refusal("plan", "bert-base", *arguments.split())
+
+
+def test_deepspeed_needs_less_memory_and_traffic_than_ddp():
+    zero, ddp = (
+        planned("--gpu-hours=100", "--card=H100", "--gpus=8", *more)["advice"]
+        for more in ([], ["pretrain.engine=ddp"])
+    )
+    assert (zero["engine"], ddp["engine"]) == ("DeepSpeed", "DDP")
+    assert zero["options"][0]["state_bytes"] < 0.8 * ddp["options"][0]["state_bytes"]
+    assert zero["options"][0]["efficiency"] > ddp["options"][0]["efficiency"]
+
+
+def test_a_step_of_a_very_small_model_on_many_gpus_is_all_latency():
+    shape = "model.layers=1 model.width=16 tokenizer.vocab_size=1024 pretrain.batch_tokens=8192"
+    own = planned("--gpu-hours=1", "--card=H100", "--gpus=64", *shape.split())["advice"]["options"][0]
+    assert 8192 / own["tokens_per_second"] == pytest.approx(9 * (20 + 56 + 7 * 5) * 1e-6, rel=0.01)

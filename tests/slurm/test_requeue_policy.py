@@ -7,6 +7,7 @@ import pytest
 import czlm_slurm
 from czlm.cluster.work import reporting
 from czlm.errors import Failure, InputError, Paused, explained
+from czlm_eval.devices import GpuFault
 from czlm_slurm import Job, Profile
 from czlm_slurm.__main__ import begin, end
 from czlm_slurm.attempts import REQUEUE, Task
@@ -114,3 +115,18 @@ def test_jobs_and_steps_that_share_a_node_meet_at_different_ports(monkeypatch):
         monkeypatch.setenv("SLURM_STEP_ID", step)
         ports.add(czlm_slurm.rendezvous()["MASTER_PORT"])
     assert len(ports) == 4
+
+
+def test_a_broken_node_is_left_a_few_times_even_by_a_job_that_makes_progress(task, tmp_path, monkeypatch):
+    statuses = []
+    for number, error in enumerate([*[GpuFault] * 3, lambda _: RuntimeError("uncorrectable ECC error")]):
+        monkeypatch.setenv("SLURMD_NODENAME", f"n{number}")
+        (tmp_path / "saved").write_text(str(number + 1))
+        with pytest.raises((GpuFault, RuntimeError)), reporting():
+            raise error("GPU 0 cannot be used.")
+        assert task.broken_nodes() == [f"n{number}"]
+        statuses.append(end(task, 2, "RUNNING", "None"))
+        if statuses[-1] == REQUEUE:
+            begin(task)
+    assert statuses == [REQUEUE] * 3 + [1]
+    assert seen(task)[0] == "failed" and "n0, n1, n2, n3" in seen(task)[1]

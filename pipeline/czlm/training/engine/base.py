@@ -99,7 +99,7 @@ class Engine(ABC):
 
     def _optimizer_of(self, flats: Sequence[Tensor]) -> Optimizer:
         own = self.module.shares[self.group.ranks.rank] if self.module.shares else []
-        return Optimizer(flats, self.settings, own, self.module.hardware.dtype)
+        return Optimizer(flats, self.settings, own, self.module.hardware.fastest_dtype)
 
     def _to_send(self, gradient: Tensor) -> Tensor:
         """This rank's term of the average."""

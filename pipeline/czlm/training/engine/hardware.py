@@ -46,6 +46,11 @@ class Hardware:
         return torch.bfloat16 if self.bf16 else torch.float32
 
     @property
+    def fastest_dtype(self) -> torch.dtype:
+        """For work whose precision matters little. Emulated bf16 is far slower than fp32."""
+        return self.dtype if self.device.type == "cuda" or internals.cpu_has_bf16() else torch.float32
+
+    @property
     def fast_paths(self) -> list[str]:
         taken = {
             "variable-length attention": self.variable_length,

@@ -1,0 +1,106 @@
+"""Runs the checks in the order of their importance, and gives each outcome as it comes.
+
+Most of the time goes into compiling, so the benchmarks start at once and compile beside the first checks.
+They then wait for a lock, so that each is timed alone on the GPU.
+"""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from czlm.errors import Failure
+
+LOG_TAIL = 12_000
+
+Figures = dict[str, Any]
+
+
+class Turn(IntEnum):
+    FIRST = 0
+    TIMED = 1
+    LAST = 2
+
+
+SHARE_OF_TIME = {Turn.FIRST: 0.5, Turn.TIMED: 0.8, Turn.LAST: 1}
+"""By when each turn must have ended, so that one slow check cannot take the time of all later ones."""
+
+
+class Outcome(BaseModel):
+    passed: bool
+    seconds: float
+    figures: Figures = {}
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    command: list[str]
+    judge: Callable[[str], Figures]
+    """Gives the figures from the command's standard output, or raises `Failure`."""
+    turn: Turn = Turn.FIRST
+    environment: dict[str, str] = field(default_factory=dict)
+    status: int = 0
+    """The exit status that is expected."""
+
+    def run(self, deadline: float) -> Outcome:
+        started, figures, error = time.monotonic(), {}, None
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            try:
+                figures = self._run(out, err, deadline - started)
+            except (Failure, ValueError) as failure:
+                logs = _text_of(out)[-LOG_TAIL:], _text_of(err)[-LOG_TAIL:]
+                error = "\n".join([str(failure), *logs]).strip()
+        seconds = round(time.monotonic() - started)
+        return Outcome(passed=not error, seconds=seconds, figures=figures, error=error)
+
+    def _run(self, out: IO[bytes], err: IO[bytes], seconds: float) -> Figures:
+        environment = os.environ | self.environment
+        try:
+            run = subprocess.run(self.command, stdout=out, stderr=err, env=environment, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise Failure("It ran out of time. Run this part alone, with more MINUTES.") from None
+        if run.returncode != self.status:
+            raise Failure(f"Exit status {run.returncode}.")
+        return self.judge(_text_of(out))
+
+
+def run_all(
+    checks: Sequence[Check], lock: Path, seconds: float, at_once: int
+) -> Iterator[tuple[str, Outcome]]:
+    started, running = time.monotonic(), dict[Future[Outcome], Check]()
+    last = max(check.turn for check in checks)
+
+    def start(turn: Turn) -> None:
+        deadline = started + seconds * SHARE_OF_TIME[turn] / SHARE_OF_TIME[last]
+        running.update({pool.submit(check.run, deadline): check for check in checks if check.turn is turn})
+
+    def ending(turn: Turn) -> Iterator[tuple[str, Outcome]]:
+        """Until that turn is over. A later check can end meanwhile, by failing."""
+        while any(check.turn <= turn for check in running.values()):
+            done = next(as_completed(running))
+            yield running.pop(done).name, done.result()
+
+    with ThreadPoolExecutor(at_once) as pool:
+        with FileLock(lock):
+            start(Turn.FIRST)
+            start(Turn.TIMED)
+            yield from ending(Turn.FIRST)
+        yield from ending(Turn.TIMED)
+        start(Turn.LAST)
+        yield from ending(Turn.LAST)
+
+
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
