@@ -80,7 +80,7 @@ def test_a_wrong_exchange_stops_the_start_and_a_missing_deepspeed_gives_ddp_with
 def hanging_in_deepspeed(run, ranks):
     from czlm.training.trainer import Trainer
 
-    with pytest.raises(RuntimeError) as raised, join(ranks, minutes=0.25) as group:
+    with pytest.raises(RuntimeError) as raised, join(ranks, minutes=0.5) as group:
         trainer = Trainer(run.pretraining.job(), group)
         if ranks.rank:
             trainer.engine.wrapped.step = lambda: time.sleep(20) or torch.ones(1).view(2)

@@ -68,7 +68,7 @@ def test_real_text_on_the_gpu_s_code_path_survives_a_spike_and_a_requeue(czlm_da
     ("fault", "cause"), [("error", "ZeroDivisionError"), ("hang", "Timed out waiting 30000ms")]
 )
 def test_a_rank_that_fails_or_hangs_ends_the_job(faulty, fault, cause):
-    (attempt,) = faulty(fault, "pretrain.timeout_minutes=0.5", "cluster.max_requeues=0")
+    (attempt,) = faulty(fault, "pretrain.timeout_minutes=1", "cluster.max_requeues=0")
     assert attempt["outcome"] == "failed" and cause in attempt["cause"]
 
 

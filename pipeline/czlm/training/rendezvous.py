@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+_tensor` is deprecat
 
 @contextmanager
 def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Group]:
-    """No rank waits longer than `minutes` for another. `always` gives DeepSpeed its group of one."""
+    """A rank that hangs ends the job within `minutes`. `always` gives DeepSpeed its group of one."""
     if ranks.count == 1 and not always:
         yield Group(ranks, _sound_device(ranks))
         return
@@ -38,7 +38,8 @@ def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Grou
     try:
         if "MASTER_ADDR" not in os.environ or "MASTER_PORT" not in os.environ:
             raise InputError(f"{ranks.count} ranks need a rendezvous. Export MASTER_ADDR and MASTER_PORT.")
-        group = _start(ranks, timedelta(minutes=minutes))
+        # The last minute is for Slurm, which waits before it kills the rank that hangs.
+        group = _start(ranks, timedelta(minutes=max(minutes - 1, minutes / 2)))
         try:
             yield group
         except Paused:

@@ -155,7 +155,7 @@ class TrainingSettings(Reusable):
     max_hours: Incidental[PositiveFloat | None] = None
     """Save and stop before the command has run this long."""
     timeout_minutes: Incidental[PositiveFloat] = 20.0
-    """How long ranks wait for one another before the job counts as hung."""
+    """A job whose ranks wait for one that hangs ends within this time."""
 
     @property
     def uses_muon(self) -> bool:
