@@ -51,10 +51,10 @@ def test_a_failure_stops_nothing_and_each_check_waits_for_its_turn(tmp_path):
     ]
 
 
-def test_a_check_that_overruns_is_ended_and_leaves_the_later_ones_their_time(tmp_path):
+def test_a_check_that_overruns_is_ended_with_its_children_and_leaves_later_ones_their_time(tmp_path):
     checks = [
-        Check("endless", python("import time; time.sleep(3600)"), dict),
-        Check("last", python("pass"), dict, Turn.LAST),
+        Check("endless", ["bash", "-c", f"flock {tmp_path}/gpu sleep 3600 & wait"], dict),
+        Check("last", ["flock", f"{tmp_path}/gpu", "true"], dict, Turn.LAST),
     ]
     outcomes = dict(run_all(checks, tmp_path / "lock", seconds=6, at_once=2))
     assert "ran out of time" in outcomes["endless"].error and outcomes["last"].passed

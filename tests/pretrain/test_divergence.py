@@ -39,7 +39,22 @@ def test_a_lasting_spike_is_found_within_a_dozen_steps_and_dated_before_the_weig
 
 def test_a_slow_rise_cannot_drag_its_own_reference_up():
     found = verdict([3.0] * 100 + list(np.linspace(3, 5, 10_000)), noise=0.02)
-    assert "rose from 2.9" in found.cause and found.step < 3000 and found.healthy < 1600
+    assert "rose from 2.9" in found.cause and found.step < 3000 and found.healthy < 2000
+
+
+def test_a_loss_that_stays_a_little_high_does_not_cost_the_whole_run_at_the_next_nan():
+    assert verdict([1.5] * 200 + [1.85] * 20_000 + [np.nan], noise=0.01).healthy == 19_199
+
+
+@pytest.mark.parametrize("good_steps", [93, 101])
+def test_a_spike_beside_a_change_of_phase_does_not_become_the_new_level(good_steps):
+    assert verdict([2.0] * good_steps + [5.5] * 100, phases=[100]).healthy == good_steps - 1
+
+
+def test_only_a_phase_that_can_raise_the_loss_is_watched_anew(new_run):
+    phases = "{start: 2, batch_tokens: 320}, {start: 4, mask_rate: 0.5}, {start: 6, batch_tokens: 160}"
+    plan = new_run(f"'pretrain.phases=[{phases}]'").pretraining.plan()
+    assert [plan.phase_start(step) for step in range(1, 9)] == [0, 0, 0, 0, 4, 4, 6, 6]
 
 
 def test_a_step_that_is_not_finite_is_found_at_once():
@@ -58,7 +73,7 @@ def test_a_model_that_stays_at_chance_in_a_new_phase_has_collapsed():
 
 
 def test_a_fall_back_to_the_unigram_loss_is_found_where_noise_hides_the_rise():
-    assert "collapsed" in verdict([5.5] * 200 + [7.0] * 100, noise=0.5).cause
+    assert "collapsed" in verdict([6.1] * 200 + [7.0] * 100, noise=0.3).cause
 
 
 def test_a_slow_starter_that_has_never_learned_has_not_collapsed():

@@ -72,7 +72,7 @@ def kept(run):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [(faults.not_a_number, "not finite"), (faults.lasting_spike, "rose"), (faults.collapse, "the MLM loss")],
+    [(faults.not_a_number, "not finite"), (faults.lasting_spike, "rose")],
 )
 def test_after_one_divergence_a_run_ends_as_near_a_calm_one_as_another_seed(learner, calm, fault, cause):
     with in_batches(fault, 135):
@@ -84,6 +84,13 @@ def test_after_one_divergence_a_run_ends_as_near_a_calm_one_as_another_seed(lear
     assert gain(run) > 0.5
     assert [line["step"] for line in read_metrics(run.folder / "pretrain")] == list(range(10, 201, 10))
     assert final(run)["seconds"] > roll_back.seconds
+
+
+def test_a_collapse_to_the_unigram_loss_is_undone(learner):
+    with in_batches(faults.collapse, 235):
+        run = train(learner("collapse", "pretrain.steps=300"))
+    (roll_back,) = roll_backs(run)
+    assert "the MLM loss collapsed" in roll_back.cause and roll_back.to in (220, 230) and gain(run) > 0.5
 
 
 KILLED = """
@@ -147,6 +154,14 @@ def test_a_rate_a_hundred_times_too_high_ends_in_a_model_that_has_learned(learne
 )
 def test_a_change_of_phase_is_no_divergence(learner, phase):
     assert not roll_backs(train(learner(phase, f"'pretrain.phases=[{{start: 140, {phase}}}]'")))
+
+
+def test_only_nan_trains_through_a_spike(new_run):
+    with in_batches(faults.lasting_spike, 5):
+        assert "rose" in roll_backs(train(new_run(SHORT, "default")))[0].cause
+        with in_batches(faults.not_a_number, 28):
+            run = train(new_run(f"{SHORT} pretrain.on_divergence=only_nan"))
+    assert [(each.step, each.to) for each in roll_backs(run)] == [(28, 25)]
 
 
 def test_a_fault_that_stays_lowers_the_rate_and_then_stops_with_advice_that_loses_nothing(new_run, tmp_path):

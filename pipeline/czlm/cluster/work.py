@@ -11,11 +11,12 @@ import czlm_slurm
 from czlm import recipe
 from czlm.cluster import graph
 from czlm.errors import Paused, explained
-from czlm.training.records import checkpoint_steps
+from czlm.training.records import Health, checkpoint_steps
 from czlm.workflow import runner
 from czlm.workflow.stage import TRAIN, Pass
 from czlm.workflow.states import state_of
 from czlm.workflow.wiring import Run
+from czlm_core.errors import causes_of
 from czlm_eval.devices import GpuFault, node_name
 
 HARDWARE_ERRORS = ("uncorrectable ECC error", "uncorrectable NVLink error")
@@ -52,7 +53,9 @@ class Assignment:
     def progress(self) -> int:
         """A count that grows whenever this task saves work."""
         if self.pass_name == TRAIN:
-            return max(checkpoint_steps(self.run.folder_of(self.stage)), default=0)
+            folder = self.run.folder_of(self.stage)
+            abandoned = sum(each.step - each.to for each in Health.of(folder).roll_backs)
+            return max(checkpoint_steps(folder), default=0) + abandoned
         build = runner.Build(self.run, self.stage)
         return sum(len(set(units) - set(build.ledger.pending(work))) for work, units in self._work(build))
 
@@ -105,6 +108,7 @@ def reporting() -> Iterator[None]:
         if known := explained(error):
             czlm_slurm.report("failed", str(known))
         else:
-            broken = [node_name()] * any(sign in str(error) for sign in HARDWARE_ERRORS)
+            causes = "\n".join(map(str, causes_of(error)))
+            broken = [node_name()] * any(sign in causes for sign in HARDWARE_ERRORS)
             czlm_slurm.report("crashed", f"{type(error).__name__}: {error}"[:500], broken_nodes=broken)
         raise

@@ -70,6 +70,9 @@ class Monitor:
         (step, summed), self._unread = self._unread, None
         metrics, watch = summed(), self._watch
         watch.require_finite(step, metrics["loss"] + metrics["grad_norm"])
+        if self.plan.settings.on_divergence == "only_nan":
+            self._watch = Watch(healthy=step - 1, learned=watch.learned)
+            return metrics
         watch.add(step, self.plan.phase_start(step), self.objective.signals(step, metrics))
         if self.plan.must_have_learned(step):
             watch.require_learning(step)

@@ -33,7 +33,9 @@ def roll_back(job: Job, diverged: Diverged, clock: tuple[float, float]) -> None:
     decided = decide(plan, diverged, checkpoint_steps(folder), clock)
     history = (*plan.roll_backs, decided)
     abandoned = (json.dumps(line) + "\n" for line in read_metrics(folder) if line["step"] > decided.to)
-    write_whole(folder / DIVERGED / f"{len(history)}-{METRICS}", "".join(abandoned).encode())
+    write_whole(
+        folder / DIVERGED / f"{len(history)}-{job.identity[:8]}-{METRICS}", "".join(abandoned).encode()
+    )
     Health(training=job.identity, roll_backs=history).store(folder)
     checkpoints.set_aside_diverged(job, history)
     if decided.stopped:
@@ -47,7 +49,7 @@ def decide(plan: Schedule, diverged: Diverged, kept: list[int], clock: tuple[flo
     # An unstable rate does not fail at the very same step again.
     again = last is not None and diverged.healthy <= last.step + max(plan.steps // 100, 2 * WINDOW)
     rate = last.peak_rate if last else plan.peak_rate
-    if not diverged.learned and plan.far_too_fast(diverged.step):
+    if not diverged.learned and diverged.step <= plan.first_check and plan.far_too_fast(diverged.step):
         # Its loss can look sound while its weights grow past saving, and it has nothing to keep.
         to, skip_from, new_rate = 0, diverged.step + 1, min(rate, plan.suited_rate)
     else:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import torch
@@ -35,6 +35,8 @@ def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Grou
     os.environ.update(
         ranks.environment() | (loopback_rendezvous() if ranks.count == 1 else czlm_slurm.rendezvous())
     )
+    # After a timeout, NCCL's watchdog waits four times this long before it ends the process.
+    os.environ.setdefault("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "1000")
     try:
         if "MASTER_ADDR" not in os.environ or "MASTER_PORT" not in os.environ:
             raise InputError(f"{ranks.count} ranks need a rendezvous. Export MASTER_ADDR and MASTER_PORT.")
@@ -46,7 +48,9 @@ def join(ranks: Ranks, minutes: float, *, always: bool = False) -> Iterator[Grou
             dist.destroy_process_group()
             raise
         except BaseException:
-            internals.abort_collectives()  # The error may be this rank's alone, and the others inside one.
+            # The error may be this rank's alone, with the others inside a collective.
+            with suppress(RuntimeError):  # A failed GPU fails again here, which would hide the cause.
+                internals.abort_collectives()
             raise
         dist.destroy_process_group()
     finally:

@@ -136,8 +136,8 @@ class TrainingSettings(Reusable):
     """Most tokens in one forward pass on one rank. Unset: what fits. Halved if memory runs out."""
     activation_checkpointing: Incidental[bool] = False
     """Recompute each layer in the backward pass: less memory for a third more arithmetic."""
-    on_divergence: Incidental[Literal["roll_back", "stop"]] = "roll_back"
-    """After a NaN, a lasting spike or a collapse: go on from the last healthy checkpoint, or stop."""
+    on_divergence: Incidental[Literal["roll_back", "stop", "only_nan"]] = "roll_back"
+    """Go on from the last healthy checkpoint, or stop. `only_nan` trains through spikes and collapses."""
     log_every: Incidental[PositiveInt] = 10
     """Steps between lines of `metrics.jsonl`."""
     trackers: Incidental[tuple[Literal["wandb", "mlflow"], ...]] = ()

@@ -59,8 +59,9 @@ class Plan(Schedule):
         """The step's source, and the places of its batch."""
         source, turn = (int(column[step - 1]) for column in self._turns)
         name, size = self.source(step), self.settings.batch_size
-        if skipped := self.skipped(step):  # It wraps round, since later places may have no teacher's vectors.
-            turn = (turn + skipped) % (self.drawn(name) // size)
+        turn += self.skipped(step)
+        if self.settings.caches_teacher:  # Later places have no teacher's vectors.
+            turn %= self._turns_of[source]
         training = self.counts[name] - self.heldout(name)
         epoch, place = np.divmod(turn * size + np.arange(size), training)
         shuffled = permute(place, training, keys(self.seed, Purpose.EPOCH, source, epoch))
@@ -71,6 +72,10 @@ class Plan(Schedule):
 
     def _number(self, name: str) -> int:
         return list(self.counts).index(name)
+
+    @cached_property
+    def _turns_of(self) -> list[int]:
+        return [self.drawn(name) // self.settings.batch_size for name in self.counts]
 
     @cached_property
     def _turns(self) -> tuple[Ints, Ints]:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 from czlm.stages.pretrain import cost, rates
@@ -84,8 +85,13 @@ class Plan(Schedule):
         return super().measures(step) or step == self.first_check
 
     def phase_start(self, step: int) -> int:
-        adversarial = self.settings.generator.warmup_steps if self.adversarial(step) else 0
-        return max(self.phase_at(step).start, adversarial)
+        """A larger batch alone leaves the loss comparable."""
+        starts = [
+            new.start
+            for old, new in pairwise(phase for phase in self.phases if phase.steps_until(step))
+            if (old.seq_len, old.mask_rate) != (new.seq_len, new.mask_rate) or new.rows < old.rows
+        ]
+        return max([*starts, self.settings.generator.warmup_steps if self.adversarial(step) else 0])
 
     def phase_at(self, step: int) -> Phase:
         return next(phase for phase in self.phases if phase.start < step <= phase.end)

@@ -38,7 +38,7 @@ class Engine(ABC):
 
     @property
     def footprint(self) -> Footprint:
-        sizes, hardware = self.module.sizes, self.module.hardware
+        sizes, hardware = [len(flat) for flat in self.module.flat], self.module.hardware
         return Footprint(
             zero=self.zero,
             ranks=self.group.ranks.count,

@@ -8,7 +8,7 @@ TALLIES = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """Of one rank, in bytes. It leaves out padding, and counts norms and biases like the other weights."""
+    """Of one rank, in bytes. It counts norms and biases like the other weights."""
 
     zero: bool
     ranks: int

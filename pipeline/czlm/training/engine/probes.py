@@ -84,10 +84,10 @@ def arithmetic_obstacle(device: torch.device) -> str | None:
 
 
 def exchange_obstacle(group: Group) -> str | None:
-    """Send whole numbers through the collectives that a step uses. All ranks must ask."""
+    """Send whole numbers, whose sums fp32 holds exactly, through a step's collectives. All ranks ask."""
     count = group.ranks.count
     pattern = torch.arange(1024.0 * count, device=group.device) % 251
-    own, expected = pattern * (group.ranks.rank + 1), pattern * (count * (count + 1) // 2)
+    own, expected = pattern + group.ranks.rank, pattern * count + count * (count - 1) // 2
     sums = {
         "a reduce-scatter with an all-gather": group.gather(group.scatter_sum(own), into=own.clone()),
         "an all-reduce": group.add_up(own),
