@@ -8,7 +8,7 @@ import pytest
 
 from czlm import recipe
 from czlm.cluster import sizing, submit
-from czlm.errors import InputError
+from czlm.errors import Failure, InputError
 from czlm.recipe.overrides import CONFIGS
 from czlm.report.runs import RunRecords, paper_table, read_runs
 from czlm.workflow.manifest import Fingerprint, Manifest
@@ -41,6 +41,8 @@ def builders(folder, *overrides):
         ("corpus.sources.0.weight=[1,2]", "000111"),
         ("tokenizer.vocab_size=[700,800]", "011111"),
         ("corpus.heldout_share=[0.1,0.2]", "111111"),
+        ("pretrain.precision=[fp32,bf16]", "000111"),
+        ("pretrain.engine=[ddp,deepspeed]", "000111"),
         ("eval.batch_size=[8,16]", "000011"),
         ("embed.steps=[5,9]", "0000111"),
         ("release.license=[mit,apache-2.0]", "000011"),
@@ -49,6 +51,23 @@ def builders(folder, *overrides):
 def test_a_stage_is_shared_only_where_its_result_would_be_the_same(tmp_path, sweep, second):
     key, _, values = sweep.partition("=")
     assert builders(tmp_path, f"sweep={{{key}: {values}}}") == ["0" * len(second), second]
+
+
+@pytest.mark.slow
+def test_a_run_that_diverges_stops_no_other_and_a_lowered_rate_shows_in_the_table(tmp_path):
+    sweep = "sweep={pretrain.learning_rate: [1e30, 1e-3], eval.layer_decay: [0.8, 1]}"
+    command = "run", "demo", "--out", tmp_path, "--until=eval", *QUICK, sweep
+
+    def titles():
+        return (tmp_path / "table.csv").read_text(encoding="utf-8-sig")
+
+    with pytest.raises(Failure, match=r"^\S+learning_rate-1e\+30: Training diverged at step 2:"):
+        czlm_here(*command, "pretrain.on_divergence=stop")
+    assert "0.001" in titles() and "e+30" not in titles()
+
+    czlm_here(*command)
+    rows = [row for row in titles().splitlines() if "learning_rate" in row]
+    assert {("e+30" in row, "pretrain diverged; rate lowered to" in row) for row in rows} == {(1, 1), (0, 0)}
 
 
 def test_other_files_with_the_same_settings_are_another_corpus(tmp_path):

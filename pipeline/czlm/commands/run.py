@@ -21,6 +21,7 @@ def run(
 ) -> None:
     """Run a recipe here, doing only what is missing or stale."""
     from czlm import console
+    from czlm.errors import Failure
     from czlm.report import page
     from czlm.stages.evaluation import stage
     from czlm.workflow import runner, study
@@ -28,10 +29,18 @@ def run(
 
     work = study.work_of(recipe, overrides or (), out, ranks)
     work.open(until, fetch=True)
+    failures: dict[Path, Failure] = {}
     for number, job in enumerate(work.runs, 1):
         if work.study:
             console.out.print(f"Run {number} of {len(work.runs)}: {job.folder.name}", soft_wrap=True)
-        runner.run_locally(job, until, restart)
+        if study.waits_for(job, failures):
+            continue
+        try:
+            runner.run_locally(job, until, restart)
+        except Failure as failure:  # One setting that diverges says nothing of the others.
+            if not work.study:
+                raise
+            failures[job.folder] = failure
         page.write_own(job.folder)
     if not work.study:
         if "eval" in job.until(until):
@@ -44,3 +53,5 @@ def run(
         console.out.print(paper.as_terminal(table))
         console.out.print(f"Table: {out / 'table'}.tex, .md and .csv", soft_wrap=True)
     console.out.print(f"Report: {out / 'report.html'}", soft_wrap=True)
+    if failures:
+        raise Failure("\n".join(f"{folder.name}: {failure}" for folder, failure in failures.items()))

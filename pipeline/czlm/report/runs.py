@@ -65,6 +65,15 @@ class RunRecords:
         return list(dict.fromkeys(f"{stage}: " * (len(self.health) > 1) + text for stage, text in said))
 
     @property
+    def rate_note(self) -> str:
+        """A run whose rate was lowered must not pass for a result of the rate that its recipe names."""
+        return "".join(
+            f" ({stage} diverged; rate lowered to {own.roll_backs[-1].peak_rate:.2g})"
+            for stage, own in self.health.items()
+            if any(each.lowered for each in own.roll_backs)
+        )
+
+    @property
     def unigram_loss(self) -> float | None:
         """What token frequencies alone lose on held-out text or, until that is measured, on training text."""
         return self.latest("heldout_unigram_loss") or (self.summary.unigram_entropy if self.summary else None)
@@ -106,7 +115,8 @@ def paper_table(runs: Sequence[RunRecords]) -> paper.Table | None:
             # Where the seed bears on nothing, its copies of one result would pass for a deviation of 0.
             manifest = run.states["eval"].manifest if run.states else None
             basis = json_digest(manifest.fingerprint.model_dump()) if manifest else run.name
-            entry = paper.Entry(run.title or title, run.scores, run.results)
+            title = run.title or title
+            entry = paper.Entry(title and title + run.rate_note, run.scores, run.results)
             entries.setdefault((entry.title, basis), entry)
     return paper.table_of(list(entries.values()))
 

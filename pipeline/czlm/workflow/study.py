@@ -3,7 +3,7 @@
 A stage that several runs have in common is built by the first of them. The others take it with `from`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -96,7 +96,7 @@ def work_of(
         if folder not in current and not (out / folder / recipes.STORED).exists():
             continue
         run = run_of(out / folder, values)
-        results = _results(run.recipe)
+        results = _results(run.recipe, values)
         lenders = {stage: builders[result] for stage, result in results.items() if result in builders}
         run = Run(run.folder, _borrowing(run.recipe, lenders), ranks)
         for stage, result in results.items():
@@ -104,6 +104,13 @@ def work_of(
                 builders[result] = folder
         runs += [run] * (folder in current)
     return Work(out, runs, study)
+
+
+def waits_for(run: Run, others: Collection[Path]) -> bool:
+    """Whether it takes a stage from one of these runs that is not finished."""
+    return any(
+        run.owner_of(name).folder in others and not state_of(run, name).finished for name in run.stages
+    )
 
 
 def recipes_of(name: str, overrides: Sequence[str]) -> dict[str, Recipe]:
@@ -114,7 +121,7 @@ def recipes_of(name: str, overrides: Sequence[str]) -> dict[str, Recipe]:
     }
 
 
-def _results(recipe: Recipe) -> dict[str, str]:
+def _results(recipe: Recipe, swept: Tree) -> dict[str, str]:
     """For each stage that could be shared, a digest that is equal where the result would be."""
     run, found = dry_run(recipe), dict[str, str]()
     for name in (name for name in run.stages if name in REUSABLE and run.owner_of(name) is run):
@@ -122,7 +129,11 @@ def _results(recipe: Recipe) -> dict[str, str]:
         paths = [str(path) for key, _, path in recipe.paths() if first_reader(key.partition(".")[0]) == name]
         inputs = [run.stages[other].inputs() for other in run.inputs_needed_by([name])]
         upstream = [found.get(other) or str(run.folder_of(other)) for other in run.upstream[name]]
-        found[name] = json_digest([name, run.stages[name].shape(), paths, inputs, upstream])
+        # A training may change its precision or engine as it goes, but a sweep of those asks for one of each.
+        own = {
+            key: value for key, value in swept.items() if name in run.trainings and key.startswith(f"{name}.")
+        }
+        found[name] = json_digest([name, run.stages[name].shape(), own, paths, inputs, upstream])
     return found
 
 
