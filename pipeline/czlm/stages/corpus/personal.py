@@ -32,6 +32,11 @@ AMONG_NUMBERS = re.compile(
     )(?!\d)""",
     re.VERBOSE,
 )
+DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2015\u2212"
+DASH = re.compile(f" ?[{DASHES}] ?")
+DASHED = re.compile(rf"(?<!\d)\d{{3}}(?:{DASH.pattern}\d{{3}}){{2,3}}(?!\d)")
+"""The patterns above know only the bare hyphen, since elsewhere a dash between numbers marks a range."""
+BETWEEN_DIGITS = f" /{DASHES}".encode()
 CONTEXT_CHARS = 40
 PHONE_CUE = re.compile(
     r"\b(?:tel\b|telef|mob\b|mobil|fax|gsm|sms|(?:za)?vol(?:ej|at|án)|(?:info)?lin[kc]|kontakt)", re.I
@@ -56,7 +61,7 @@ def mask(text: str) -> str:
 
 def may_hold_data(utf8: bytes) -> bool:
     # Four times faster than a regex, and this looks at every byte of the corpus.
-    return b"@" in utf8 or b"0" * 9 in utf8.translate(AS_ZEROS, b" /-")
+    return b"@" in utf8 or b"0" * 9 in utf8.translate(AS_ZEROS, BETWEEN_DIGITS)
 
 
 def _mask_line(line: str) -> str:
@@ -64,8 +69,13 @@ def _mask_line(line: str) -> str:
         line = ADDRESS.sub(EMAIL, line)
     if not may_hold_data(line.encode()):
         return line
+    as_typed = DASHED.findall(line)
+    line = DASHED.sub(lambda match: DASH.sub("-", match[0]), line)
     line = NUMBER.sub(lambda match: _placeholder(match) or match[0], WITH_COUNTRY_CODE.sub(PHONE, line))
-    return _mask_after_cues(line)
+    line = _mask_after_cues(line)
+    for typed in as_typed:  # What is no phone number keeps its dashes.
+        line = line.replace(DASH.sub("-", typed), typed, 1)
+    return line
 
 
 def _mask_after_cues(line: str) -> str:
