@@ -1,8 +1,10 @@
 """The real clients of W&B and MLflow, offline."""
 
 import json
+import sqlite3
 import struct
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -61,6 +63,16 @@ def test_a_tracker_that_cannot_write_costs_one_warning(new_run, monkeypatch, cap
     run = train(new_run("pretrain.trackers=[mlflow]"))
     assert (run.folder / "pretrain/manifest.json").exists()
     assert caplog.text.count("mlflow failed, and training goes on") == 1
+
+
+@pytest.mark.slow
+def test_mlflow_writes_into_a_run_folder_whose_name_looks_like_a_url(new_run, monkeypatch, tmp_path):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr(trackers, "PATIENCE_SECONDS", 600)
+    run = train(new_run("pretrain.trackers=[mlflow]", name="proč ne? 100%20 #2"))
+    assert list(tmp_path.iterdir()) == [run.folder]
+    with closing(sqlite3.connect(run.folder / "tracking/mlflow.db")) as store:
+        assert store.execute("select count(*) from metrics where key = 'loss'").fetchone() == (8,)
 
 
 def test_a_tracker_that_hangs_is_left_behind(new_run, monkeypatch, caplog):

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
+from urllib.parse import quote
 
 from czlm.training.records import Metrics, read_metrics
 from czlm.trees import Tree, flatten
@@ -69,7 +70,8 @@ def mlflow(tracked: Tracked) -> Iterator[tuple[int, Send]]:
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
-    client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{tracked.folder}/mlflow.db")
+    own_store = f"sqlite:///{quote(str(tracked.folder))}/mlflow.db"
+    client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or own_store)
     project = os.environ.get("MLFLOW_EXPERIMENT_NAME", PROJECT)
     found = client.get_experiment_by_name(project)
     experiment = found.experiment_id if found else client.create_experiment(project)
