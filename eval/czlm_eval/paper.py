@@ -10,6 +10,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from czlm_eval import tables
+from czlm_eval.names import short_names
 from czlm_eval.pooling import LEVEL, Pooled, Scored, pool, winner
 from czlm_eval.results import Results, TaskResult
 
@@ -101,14 +102,15 @@ def _gather(entries: Sequence[Entry]) -> dict[tuple[bool, str], dict[Column, lis
     varied = {model for (model, _), count in Counter(key[:2] for key in means).items() if count > 1}
     own = Counter((title or each.score.model, key) for title, key, each in found if not each.score.baseline)
     repeated = {name for (name, _), count in own.items() if count > 1}
-    folders = Counter(entry.folder.name for entry in entries)
+    paths = list(dict.fromkeys(str(entry.folder) for entry in entries))
+    folders = dict(zip(paths, short_names(paths), strict=True))
     rows: defaultdict[tuple[bool, str], dict[Column, list[Scored]]] = defaultdict(dict)
     for title, column, each in sorted(found, key=lambda item: bool(item[2].score.baseline)):
         name, baseline = each.score.model, bool(each.score.baseline)
         if title and (not baseline or name in varied):
             name = f"{name}, {title}" if baseline else title
         elif not baseline and name in repeated:  # Nothing says that they are one setting's seeds.
-            name = f"{name}, {each.folder.name if folders[each.folder.name] == 1 else each.folder}"
+            name = f"{name}, {folders[str(each.folder)]}"
         runs = rows[baseline, name].setdefault(column, [])
         if not (baseline and any(other.score.mean == each.score.mean for other in runs)):
             runs.append(each)

@@ -97,3 +97,13 @@ def test_names_stay_text_in_a_spreadsheet_and_in_latex(tmp_path):
     (tmp_path / "table.tex").write_text(paper.as_latex(table), encoding="utf-8")
     assert r"\textbf{78.0}" in paper.as_latex(table)
     typeset(tmp_path / "table.tex", tmp_path)
+
+
+def test_folders_of_one_name_are_told_apart_without_the_machine_s_paths(tmp_path):
+    found = []
+    for month in "may", "june":
+        (tmp_path / month).mkdir()
+        (entry,) = entries(tmp_path / month, {"model": [(70,)]})
+        found.append(paper.Entry(None, entry.folder, entry.results))
+    titles = [row.title for row in paper.table_of(found).rows if not row.baseline]
+    assert [title.partition(", ")[2] for title in titles] == ["may/0-0", "june/0-0"]
