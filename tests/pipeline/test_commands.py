@@ -49,11 +49,12 @@ def test_help_plan_status_and_submit_import_no_torch(demo_run, tmp_path):
             ["a.jsonl, line 2"],
         ),
         ("a.txt", TEXT.encode("cp1250"), "corpus.sources=[a.txt]", ["a.txt", "encoding", "cp1250"]),
+        ("Smlouva.PDF", b"%PDF-1.7\xe2", "corpus.sources=[Smlouva.PDF]", ["is a PDF", "pdftotext"]),
         ("a.txt", TEXT, "pretrain.stesp=5", ["pretrain.stesp", "Did you mean pretrain.steps?"]),
         ("a.tsv", SENTIMENT + "Nevím.\tmožná\n", "eval.tasks.0.path=a.tsv", ["a.tsv", "242", "možná"]),
         ("a.txt", TEXT, "pretrain.batch_tokens=100", ["not a multiple of seq_len 64", "Try 64"]),
     ],
-    ids=["missing", "empty", "JSON", "encoding", "key", "label", "impossible"],
+    ids=["missing", "empty", "JSON", "encoding", "PDF", "key", "label", "impossible"],
 )
 def test_wrong_input_gets_one_message_and_no_training(tmp_path, name, content, setting, expected):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -24,6 +24,16 @@ EXTENSIONS: dict[str, Format] = {
 
 WITHOUT_MARKDOWN: dict[str, Format | None] = {"md": "text", "markdown": None}
 
+TO_CONVERT = {
+    ".pdf": ("a PDF", "pdftotext -enc UTF-8 FILE"),
+    ".docx": ("a Word document", "pandoc FILE -t plain -o FILE.txt"),
+    ".odt": ("an OpenDocument text", "pandoc FILE -t plain -o FILE.txt"),
+    ".rtf": ("an RTF document", "pandoc FILE -t plain -o FILE.txt"),
+    ".epub": ("an e-book", "pandoc FILE -t plain -o FILE.txt"),
+    ".doc": ("a Word document", "libreoffice --headless --convert-to txt FILE"),
+}
+"""What such a file is, and a command that makes text of it."""
+
 READ_WHOLE_BYTES = 256 << 20
 PROBES, PROBE_BYTES = 1024, 4096
 
@@ -64,6 +74,12 @@ def require_files(source: Source, listing: Listing) -> None:
         return
     if source.hub:
         raise InputError(f"Source {source.name!r}: {source.hub} is not downloaded yet. Run `czlm fetch`.")
+    for name in listing.skipped:
+        if known := TO_CONVERT.get(Path(name).suffix.lower()):
+            raise InputError(
+                f"Source {source.name!r}: {name} is {known[0]}, which czlm does not read. "
+                f"Convert such files to text first, as with `{known[1]}`."
+            )
     if listing.skipped:
         raise InputError(
             f"Source {source.name!r}: the name of {listing.skipped[0]} in {source.path} tells no format. "
