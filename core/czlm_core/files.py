@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DRAFT = r"\..+\.([0-9a-f]{8}|old)\.partial|\.step-\d+\.partial"
@@ -20,6 +20,7 @@ def atomic(target: Path) -> Iterator[Path]:
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield draft
+        follow_umask(draft)
         sync(draft)
         replace(draft, target)
     finally:
@@ -46,6 +47,14 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def follow_umask(path: Path) -> None:
+    """safetensors lets only its owner read a file. Give it its folder's permissions, which the umask set."""
+    for file in files_under(path):
+        if file.suffix == ".safetensors" and not file.is_symlink():
+            with suppress(OSError):  # Some file systems have no permissions to set.
+                file.chmod(file.parent.stat().st_mode & 0o666)
 
 
 def sync(path: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from czlm_core.files import remove
+from czlm_core.files import follow_umask, remove
 from czlm_core.units import lock_on
 from czlm_eval.units import Outcome
 
@@ -45,6 +45,7 @@ class Slot:
             if save_model and wins:
                 self.model.mkdir(parents=True)
                 save_model(self.model)
+                follow_umask(self.model)
             outcome.write(self.record, indent=None)
             if save_model and wins:
                 for beaten in self._kept():

@@ -28,7 +28,7 @@ from czlm.workflow.stage import TRAIN, Pass, Workspace
 from czlm.workflow.states import State, fingerprint_of, protect_training, state_of
 from czlm.workflow.units import Ledger
 from czlm.workflow.wiring import STAGES, Run, ancestors, trained_in
-from czlm_core.files import json_digest, remove
+from czlm_core.files import follow_umask, json_digest, remove
 from czlm_eval.devices import check_grant, gpu_grant
 
 WORK = ".work"
@@ -179,6 +179,8 @@ class Build:
             remove(out / MANIFEST)
             built = Inventory(out, self.inventory.layout)
             built.sweep()
+            if not self.stage.in_place:
+                follow_umask(out)
             if files := self.stage.input_files():
                 InputFiles.of(files).write(out / INPUTS, indent=None)
             manifest = Manifest(
