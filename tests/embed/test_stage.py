@@ -3,6 +3,8 @@
 import json
 import shutil
 from collections import Counter
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from huggingface_hub import ModelCard
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel
 
-from czlm.errors import InputError, Paused
+from czlm.errors import InputError, Paused, explained
 from czlm.recipe.overrides import CONFIGS
 from czlm.stages.embed.records import Examples, Summary
 from czlm.stages.embed.settings import EmbedSettings, PairSource
@@ -178,3 +180,35 @@ def test_token_states_cannot_be_copied_from_a_teacher_of_another_width(embed_run
     teacher = write_xlm_r(tmp_path / "teacher", width=48, layers=1)
     with pytest.raises(InputError, match=r"set embed\.token_weight=0"):
         train(embed_run(f"embed.objective=distill embed.teacher={teacher} embed.token_weight=1"))
+
+
+def test_personal_data_in_pairs_is_never_stored(embed_run, tmp_path):
+    private = ["petr.maly@example.cz", "731 555 101", "780123/3540"]
+    rows = [(f"Kdo je {value}?", f"Kontakt na {value} je v kartě.") for value in private]
+    pairs = write_table(tmp_path / "tickets.csv", ["query", "document"], rows)
+    for keep in False, True:
+        run = prepared(
+            embed_run(f"embed.pairs=[{pairs}] embed.pairs.0.mask_personal_data={not keep}", str(keep))
+        )
+        stored = Examples.path(run.folder / "embed", "tickets", "arrow").read_bytes()
+        assert [value.encode() in stored for value in private] == [keep] * 3
+
+
+def test_a_disk_that_fills_with_the_teacher_s_vectors_gives_one_message(embed_run, xlm_r):
+    run = embed_run(f"embed.objective=distill embed.teacher={xlm_r} model.keep_layers=1")
+    honest = Path.open
+
+    def full(path, *arguments, **options):
+        return honest(Path("/dev/full") if "teacher-" in path.name else path, *arguments, **options)
+
+    with mock.patch.object(Path, "open", full), pytest.raises(OSError) as raised:
+        train(run)
+    assert "No space left on device. Free some space" in str(explained(raised.value))
+    assert (train(run).folder / "embed/model/model.safetensors").is_file()
+
+
+def test_weights_can_be_read_by_whoever_can_read_the_other_files(embed_run, demo_run):
+    runner.run_locally(run := embed_run())
+    for folder in run.folder, demo_run:
+        modes = {file: file.stat().st_mode for file in folder.rglob("*.safetensors")}
+        assert len(modes) > 4 and modes == dict.fromkeys(modes, (folder / "recipe.yaml").stat().st_mode)

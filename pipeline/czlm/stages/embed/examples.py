@@ -14,6 +14,7 @@ import pyarrow as pa
 from czlm.errors import InputError
 from czlm.stages.corpus.normalise import normalise
 from czlm.stages.corpus.passages import PassageIndex
+from czlm.stages.corpus.personal import mask
 from czlm.stages.corpus.words import Words
 from czlm.stages.embed.records import Examples
 from czlm.stages.embed.settings import EmbedSettings, PairSource
@@ -49,6 +50,7 @@ def of_tables(
     for file in files:
         for where, cells, *_ in read_table(file, source, columns, left_out):
             texts = [normalise(cells[key]).strip() for key in TEXTS if key in cells]
+            texts = list(map(mask, texts)) if source.mask_personal_data else texts
             if not all(texts[:2]):
                 left_out["empty text"] += 1
             elif source.single:
@@ -100,7 +102,8 @@ def _clean(
 ) -> Iterator[Example]:
     """Unlike a document of the corpus, an example can be a task's short text whole, so those count too."""
     index = PassageIndex.of(tasks)
-    whole = {_bare(normalise(text)) for texts in tasks.values() for text in texts} - {""}
+    held_out = (normalise(text) for texts in tasks.values() for text in texts)
+    whole = {_bare(form) for text in held_out for form in (text, mask(text))} - {""}
     for example in examples:
         if any(_bare(text) in whole or index.find(Words(text)) for text in example):
             left_out["held out by a task"] += 1

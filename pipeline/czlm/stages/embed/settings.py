@@ -36,6 +36,8 @@ class PairSource(TableSettings):
     """Which columns to read, where their names do not tell."""
     weight: PositiveFloat = 1.0
     """Its share of the steps is this weight over the sum of all weights."""
+    mask_personal_data: bool = True
+    """Replace e-mail addresses, phone numbers, birth numbers and bank accounts, as in the corpus."""
     license: Incidental[str | None] = None
     """Its licence, for the model card."""
 

@@ -21,13 +21,14 @@ def compute(teacher: Path, store: Store, unit: int) -> None:
         places = np.arange(unit, plan.in_use(name), plan.settings.units)
         with (
             atomic(store.vectors_path(name, unit, plan.settings.units)) as draft,
+            draft.open("wb") as stream,  # Not a memory map, which a full disk would end with SIGBUS.
             console.progress(f"embed: the teacher reads {name}", len(places), "text") as update,
         ):
             shape = len(places), model.get_embedding_dimension()
-            vectors = np.lib.format.open_memmap(draft, "w+", np.float16, shape)
+            header = {"descr": "<f2", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(stream, header)
             for first in range(0, len(places), TEXTS_AT_ONCE):
                 examples = store.examples(name, places[first : first + TEXTS_AT_ONCE])
                 texts = [example[:2][-1] for example in examples]
-                vectors[first : first + len(texts)] = model.encode_query(texts, show_progress_bar=False)
+                stream.write(model.encode_query(texts, show_progress_bar=False).astype("<f2").tobytes())
                 update(first + len(texts), "")
-            vectors.flush()
