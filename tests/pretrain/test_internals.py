@@ -63,7 +63,7 @@ def test_deepspeed_starts_twice_without_compiling_and_applies_the_gradients_that
     assert zero.import_obstacle(trainer.group.device) is None
     for _ in range(2):
         with join(Ranks(), minutes=1, always=True) as group:
-            engine = zero.ZeroEngine(trainer.module, trainer.plan.settings, group)
+            engine = zero.ZeroEngine(trainer.module, trainer.plan, group)
             gradients = [torch.ones_like(flat) for flat in trainer.module.flat]
             before = trainer.module.flat[1].detach().clone()
             norm = engine.step(gradients, 0.5)["grad_norm"]

@@ -58,3 +58,16 @@ def test_a_checkpoint_holds_one_moment_for_a_matrix_and_two_for_the_rest(new_run
     matrix, table = "model.model.layers.0.attn.Wqkv.weight", "model.model.embeddings.tok_embeddings.weight"
     assert {f"exp_avg.{matrix}", f"exp_avg.{table}", f"exp_avg_sq.{table}"} <= names
     assert f"exp_avg_sq.{matrix}" not in names
+
+
+def test_a_long_run_decays_its_weights_more_and_an_extended_one_as_it_began(new_run):
+    def decay(overrides):
+        return trainer_of(new_run(f"pretrain.learning_rate=1e-3 {overrides}")).engine.optimizer.param_groups[
+            0
+        ]
+
+    long = "pretrain.steps=100000"
+    cases = "", long, f"{long} pretrain.optimizer=adamw", f"{long} pretrain.weight_decay=0"
+    assert [decay(case)["weight_decay"] for case in cases] == [0.01, 0.1, 0.01, 0]
+    train(new_run("pretrain.learning_rate=1e-3"))
+    assert decay(long)["weight_decay"] == 0.01

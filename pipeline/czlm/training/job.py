@@ -69,7 +69,8 @@ class Job(ABC):
     @property
     def shaping_settings(self) -> Tree:
         plan = self.plan
-        return {"seed": plan.seed, "model": plan.model.shape(), self.stage: plan.settings.shape()}
+        own = plan.settings.shape() | {"weight_decay": plan.weight_decay}
+        return {"seed": plan.seed, "model": plan.model.shape(), self.stage: own}
 
     @property
     def identity(self) -> str:

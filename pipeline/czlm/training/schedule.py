@@ -15,6 +15,8 @@ Steps = int | NDArray[np.int64]
 
 FAR_OFF = 5
 """A learning rate that is this many times the suited one, or as many times less, wastes much of a run."""
+LONG_RUN = 30
+"""The peak rate times the steps. At 100, Muon's attention logits reach thousands under a decay of 0.01."""
 FEWEST_TO_LEARN = 100
 """Steps. A shorter run may learn nothing at any rate."""
 
@@ -46,6 +48,12 @@ class Schedule(ABC):
     @abstractmethod
     def suited_rate(self) -> float:
         """The peak rate of a recipe that sets none."""
+
+    @property
+    def weight_decay(self) -> float:
+        if self.settings.weight_decay is not None:
+            return self.settings.weight_decay
+        return 0.1 if self.settings.uses_muon and self.peak_rate * self.steps > LONG_RUN else 0.01
 
     @cached_property
     def first_check(self) -> int:

@@ -117,8 +117,8 @@ class TrainingSettings(Reusable):
     """Adam's betas. Follow `model.architecture`."""
     epsilon: PositiveFloat = 1e-6
     """Adam's epsilon."""
-    weight_decay: NonNegativeFloat = 0.01
-    """For all but norms and biases."""
+    weight_decay: NonNegativeFloat | None = None
+    """For all but norms and biases. Unset: 0.01, or 0.1 for a long run with Muon."""
     clip_norm: PositiveFloat = 1.0
     """Largest norm of a gradient."""
 

@@ -48,7 +48,7 @@ class Trainer:
         self.module = FlatObjective(
             self.objective.train(), hardware, for_muon=settings.uses_muon, ranks=group.ranks.count
         )
-        self.engine = engine(self.module, settings, group)
+        self.engine = engine(self.module, job.plan, group)
         if checkpoint:
             snapshot.load_moments(checkpoint, self.engine, done)
         spare_bytes = self.engine.footprint.update_bytes

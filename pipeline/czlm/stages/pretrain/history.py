@@ -44,9 +44,10 @@ def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None], m
         plan = replace(plan, warmup=newest.warmup)  # A longer run must not move a warm-up that is over.
     if newest.pretrain.learning_rate is None:
         plan = replace(plan, kept_rate=newest.peak_rate)  # Nor the rate at which the past steps were taken.
-    if plan.settings.exchange_precision == "auto":  # A run goes on with the arithmetic that it began with.
-        kept = {"exchange_precision": newest.pretrain.exchange_precision}
-        plan = replace(plan, settings=plan.settings.model_copy(update=kept))
+    # A run goes on with the arithmetic and the weight decay that it began with.
+    unset = {"exchange_precision": "auto", "weight_decay": None}
+    kept = {key: getattr(newest.pretrain, key) for key in unset if getattr(plan.settings, key) == unset[key]}
+    plan = replace(plan, settings=plan.settings.model_copy(update=kept))
     changed = changes(
         shaping_keys(newest.seed, newest.model, newest.pretrain) | {"weight of": newest.mix},
         shaping_keys(plan.seed, plan.model, plan.settings) | {"weight of": mix},

@@ -39,7 +39,8 @@ class PretrainJob(Job):
         plan = self.plan
         names = "seed", "model", "vocab_size", "steps", "warmup", "peak_rate"
         settings = {name: getattr(plan, name) for name in names}
-        return State(**progress, **settings, pretrain=plan.settings, mix=self.mix)
+        pretrain = plan.settings.model_copy(update={"weight_decay": plan.weight_decay})
+        return State(**progress, **settings, pretrain=pretrain, mix=self.mix)
 
     def leads_to(self, state: State) -> bool:
         return history.leads_to(self.plan, state)

@@ -31,7 +31,9 @@ def begin(job: PretrainJob, trainer: Trainer, done: int) -> None:
     Summary(
         seed=plan.seed,
         model=plan.model,
-        pretrain=plan.settings.model_copy(update={"learning_rate": plan.peak_rate}),
+        pretrain=plan.settings.model_copy(
+            update={"learning_rate": plan.peak_rate, "weight_decay": plan.weight_decay}
+        ),
         steps=plan.steps,
         tokens=tokens,
         flops=plan.flops,

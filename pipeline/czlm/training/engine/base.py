@@ -15,7 +15,7 @@ from czlm.training.engine.flat import ALIGNMENT, FlatObjective, StepMetrics
 from czlm.training.engine.footprint import Footprint
 from czlm.training.engine.optimizer import Optimizer
 from czlm.training.group import Group
-from czlm.training.settings import TrainingSettings
+from czlm.training.schedule import Schedule
 
 
 class Engine(ABC):
@@ -24,8 +24,8 @@ class Engine(ABC):
     zero: ClassVar[bool]
     optimizer: Optimizer
 
-    def __init__(self, module: FlatObjective, settings: TrainingSettings, group: Group) -> None:
-        self.module, self.settings, self.group = module, settings, group
+    def __init__(self, module: FlatObjective, plan: Schedule, group: Group) -> None:
+        self.module, self.plan, self.group = module, plan, group
         # Different CPUs may initialise differently.
         weights = [group.from_leader(flat.data.float()) for flat in module.flat]
         self._start(weights)
@@ -58,7 +58,7 @@ class Engine(ABC):
             parameters["lr"] = learning_rate
         parts, squares = self._exchange(gradients)
         norm = squares.sqrt()
-        scale = (self.settings.clip_norm / (norm + 1e-6)).clamp(max=1)
+        scale = (self.plan.settings.clip_norm / (norm + 1e-6)).clamp(max=1)
         for part in parts:
             part.mul_(scale)
         number = 2 if self.module.shares else 0
@@ -99,7 +99,7 @@ class Engine(ABC):
 
     def _optimizer_of(self, flats: Sequence[Tensor]) -> Optimizer:
         own = self.module.shares[self.group.ranks.rank] if self.module.shares else []
-        return Optimizer(flats, self.settings, own, self.module.hardware.fastest_dtype)
+        return Optimizer(flats, self.plan, own, self.module.hardware.fastest_dtype)
 
     def _to_send(self, gradient: Tensor) -> Tensor:
         """This rank's term of the average."""

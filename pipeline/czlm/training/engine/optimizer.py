@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from czlm.training.engine import muon
-from czlm.training.settings import TrainingSettings
+from czlm.training.schedule import Schedule
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 """Muon's momentum counts as a first moment."""
@@ -20,15 +20,15 @@ class Optimizer(torch.optim.Optimizer):
     def __init__(
         self,
         flats: Sequence[Tensor],
-        settings: TrainingSettings,
+        plan: Schedule,
         own_matrices: Sequence[torch.Size],
         muon_dtype: torch.dtype,
     ) -> None:
-        decay = settings.weight_decay
+        decay = plan.weight_decay
         kinds = {"weight_decay": decay}, {"weight_decay": 0.0}, {"weight_decay": decay, "muon": True}
         groups = [{"params": [flat], **kind} for flat, kind in zip(flats, kinds, strict=False)]
         super().__init__(groups, {"lr": 0.0, "muon": False})
-        self.settings, self.own_matrices, self.muon_dtype = settings, own_matrices, muon_dtype
+        self.settings, self.own_matrices, self.muon_dtype = plan.settings, own_matrices, muon_dtype
 
     @property
     def weights(self) -> list[Tensor]:

@@ -39,7 +39,7 @@ class ZeroEngine(Engine):
             "timers": {"throughput": {"enabled": False}},
             "zero_allow_untested_optimizer": True,
             "zero_optimization": {
-                "stage": self.settings.zero_stage,
+                "stage": self.plan.settings.zero_stage,
                 "compute_grad_norm": False,
                 "contiguous_gradients": False,
             },

@@ -78,7 +78,7 @@ def _micro_tokens(trainer: Trainer, job: PretrainJob) -> int:
 def _under_deepspeed(watch: Stopwatch, trainer: Trainer) -> Throughput:
     settings = trainer.plan.settings.model_copy(update={"engine": "deepspeed"})
     with join(Ranks(), settings.timeout_minutes, always=True) as group:
-        trainer.engine = preflight.engine_for(settings, group)(trainer.module, settings, group)
+        trainer.engine = preflight.engine_for(settings, group)(trainer.module, trainer.plan, group)
         return watch.time("czlm, DeepSpeed", _steps(trainer), compiled=trainer.hardware.compiled)
 
 
