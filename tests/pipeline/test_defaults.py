@@ -35,6 +35,7 @@ def start(request, tmp_path, configs):
             del tree["written"], tree["pretrain"]["optimizer"]
             del tree["model"]["initialisation"], tree["model"]["classifier_pooling"]
             then = recipe.read_yaml(recipe.defaults.RELEASED)[0]["presets"]["electra"][started.model.size]
+            tree["pretrain"]["weight_decay"] = 0.01
             tree = merge(merge(tree, then), {"pretrain": started._written.keys.get("pretrain", {})})
             (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(tree | {"format": 2}))
         return recipe.load_stored(tmp_path)
