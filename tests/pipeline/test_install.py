@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from czlm.commands.gpu_check import FAST_PATHS
+from czlm.commands.gpu_check.parts import FAST_PATHS
 from czlm.stages.pretrain.records import Summary
 from czlm.workflow.manifest import Manifest
 

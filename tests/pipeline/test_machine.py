@@ -2,7 +2,6 @@
 
 import json
 import re
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -10,6 +9,7 @@ import torch
 
 from czlm.cluster import work
 from czlm.recipe.overrides import CONFIGS
+from czlm.training.ranks import Ranks
 from czlm.workflow.states import state_of
 from czlm_eval import InputError, devices, evaluate
 from tests.commands import czlm, refusal
@@ -48,7 +48,7 @@ def test_a_rank_and_a_fine_tuning_unit_do_not_fall_back_to_the_cpu(new_run, tmp_
     job, model = new_run().pretraining, write_model(tmp_path / "bert")
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
     with pytest.raises(InputError, match="Slurm gave this job GPUs"):
-        job.train(SimpleNamespace(local_rank=0))
+        job.train(Ranks())
     with pytest.raises(InputError, match="Slurm gave this job GPUs"):
         evaluate({"bert": model}, quick(review_task(tmp_path)), tmp_path)
 
