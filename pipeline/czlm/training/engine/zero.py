@@ -4,6 +4,7 @@ ZeRO updates that slice and sends it to the other ranks, in the precision that t
 The flat matrices are laid out so that a slice holds whole ones, as Muon needs.
 """
 
+import importlib
 import logging
 import os
 import sys
@@ -64,11 +65,13 @@ class ZeroEngine(Engine):
 
 def import_obstacle(device: torch.device) -> str | None:
     """Import DeepSpeed, or say why that fails."""
+    # sentence-transformers needs it. Once DeepSpeed shows, it asks accelerate for names that were left out.
+    importlib.import_module("transformers.trainer")
     process.allow_deepspeed()
     os.environ.setdefault("DS_ACCELERATOR", device.type)
     try:
         with redirect_stdout(sys.stderr):  # It talks while it is imported, and its logger keeps the stream.
-            import deepspeed  # noqa: F401
+            importlib.import_module("deepspeed")
     except Exception as error:  # Without a CUDA toolkit it can raise an error of its own.
         process.hide_deepspeed()
         return probes.reason_of(error)
