@@ -2,7 +2,6 @@
 
 import pytest
 
-from czlm.training.engine.hardware import Hardware
 from tests.embed.runs import result, trainer_of
 from tests.gpu.test_parity import assert_within_rounding
 
@@ -23,5 +22,5 @@ def test_one_graph_serves_batches_of_any_size(new_run, device, demo_run, objecti
     }
     *_, found = (result(trainer, step) for step in (1, 2, 3, 4))
     assert len(shapes) == 1 and trainer.hardware.fast_paths == ["variable-length attention", "compiled"]
-    trainer.module.hardware = Hardware(device)
-    assert_within_rounding(found, result(trainer, 4))
+    with trainer.module.in_fp32():
+        assert_within_rounding(found, result(trainer, 4))

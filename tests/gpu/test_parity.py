@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 
 from czlm.stages.pretrain.objectives import replaced
-from czlm.training.engine.hardware import Hardware
 from tests.pretrain.runs import VARIANTS, trainer_of
 from tests.pretrain.stock import stirred, stock_result
 
@@ -72,8 +71,8 @@ def test_adversarial_training_which_stock_lacks_matches_the_plain_path(new_run, 
     trainer = stirred(trainer_of(new_run(f"{VARIANTS[variant]} {SHAPE}"), device), by=0.1)
     assert trainer.plan.adversarial(STEP) and not trainer.plan.adversarial(1)
     found = compiled_result(trainer)
-    trainer.module.hardware = Hardware(device)
-    assert_within_rounding(found, result(trainer, STEP))
+    with trainer.module.in_fp32():
+        assert_within_rounding(found, result(trainer, STEP))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="only Inductor's GPU kernels depend on the size")
@@ -82,8 +81,8 @@ def test_the_kernels_for_a_full_size_batch_match_the_plain_path(new_run, device,
     shape = "model.width=384 model.heads=6 pretrain.seq_len=128 pretrain.batch_tokens=32768"
     run = new_run(f"{VARIANTS[variant]} {shape} pretrain.micro_batch_tokens=32768")
     found = compiled_result(trainer := trainer_of(run, device))
-    trainer.module.hardware = Hardware(device)
-    assert_within_rounding(found, result(trainer, STEP))
+    with trainer.module.in_fp32():
+        assert_within_rounding(found, result(trainer, STEP))
 
 
 def test_an_uncompiled_step_gives_them_too(new_run, device):

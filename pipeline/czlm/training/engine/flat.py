@@ -5,7 +5,8 @@ ELECTRA-small's 306, five times the GPU's own work. So the engines get a few, an
 views of them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -123,6 +124,18 @@ class FlatObjective(nn.Module):
         views = self.split(flats)
         for name, parameter in self.objective.trained().items():
             parameter.data = views[name]
+
+    @contextmanager
+    def in_fp32(self) -> Iterator[None]:
+        """Compute without any fast path for a while, as a reference for those paths."""
+        hardware, weights = self.hardware, [flat.data for flat in self.flat]
+        try:
+            self.hardware = Hardware(hardware.device)
+            self.compute_with([flat.float() for flat in weights])
+            yield
+        finally:
+            self.hardware = hardware
+            self.compute_with(weights)
 
     def _padded(self, parts: Sequence[Sequence[str]], unit: int) -> Places:
         """One part after another, all padded to the same multiple of `unit`."""

@@ -12,7 +12,6 @@ from czlm.training.data.batch import with_other_ids
 from czlm.training.data.shapes import MicroBatch, Shapes
 from czlm.training.engine import gradient_check, memory, probes
 from czlm.training.engine.flat import FlatObjective, StepMetrics, add
-from czlm.training.engine.hardware import Hardware
 from czlm.training.objective import TRIAL, Scalars
 
 Forward = Callable[..., StepMetrics]
@@ -88,22 +87,10 @@ class Gradients:
             # Uncompiled takes more memory, and fp32 more again.
             quarters, eighths = (Shapes(micro.batch.ids.numel() // n).cut(micro.batch) for n in (4, 8))
             _, uncompiled = self._accumulate(self.module, quarters, scalars, reserve=False)
-            with self._in_fp32():
+            with self.module.in_fp32():
                 _, exact = self._accumulate(self.module, eighths, scalars, reserve=False)
         split = self.module.split
         return gradient_check.obstacle(split(found), split(uncompiled), split(exact), margin)
-
-    @contextmanager
-    def _in_fp32(self) -> Iterator[None]:
-        module = self.module
-        hardware, weights = module.hardware, [flat.data for flat in module.flat]
-        try:
-            module.hardware = Hardware(hardware.device)
-            module.compute_with([flat.float() for flat in weights])
-            yield
-        finally:
-            module.hardware = hardware
-            module.compute_with(weights)
 
     @contextmanager
     def _trial(self) -> Iterator[None]:
