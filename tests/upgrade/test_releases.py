@@ -75,8 +75,9 @@ def test_a_stopped_training_resumes_to_the_weights_that_the_release_reaches(rele
 
     (czlm if engine == "deepspeed" else czlm_here)(*command, "--out", ours)
     assert [line.get("resumed_from") for line in read_metrics(ours / "pretrain")][:3] == [None, 1, None]
-    # 2b2d208 adds up some gradients in another order than every release since.
-    rounding = 1e-6 if release.code.name.endswith("2b2d208") else 0
+    # 2b2d208 adds up some gradients in another order, and 1144413 orders Muon's products otherwise.
+    # A key bias's gradient is all rounding, which Adam magnifies by the rate over epsilon.
+    rounding = {"2b2d208": 1e-6, "1144413": 3e-5}.get(release.code.name[-7:], 0)
     torch.testing.assert_close(saved(ours), saved(theirs), rtol=0, atol=rounding)
     assert_usable(ours, tmp_path, released=False)
 
