@@ -16,7 +16,6 @@ from czlm.training.job import Job
 from czlm.training.records import (
     CHECKPOINTS,
     DIVERGED,
-    HEALTH,
     METRICS,
     STATE,
     CheckpointState,
@@ -52,11 +51,13 @@ def resume_point(job: Job) -> tuple[CheckpointState | None, tuple[RollBack, ...]
             superseded.append(folder)
         else:
             if superseded:
+                # The roll-backs in a shorter run's decay are no part of this run, so their record goes first.
+                (health := Health()).store(job.folder)
                 _supersede(job, superseded)
             for checkpoint in damaged:
                 _set_aside(job, checkpoint, "damaged")
-            roll_backs = max(Health.of(job.folder).roll_backs, state.roll_backs, key=len)
-            Health.of(job.folder).model_copy(update={"roll_backs": roll_backs}).store(job.folder)
+            roll_backs = max(health.roll_backs, state.roll_backs, key=len)
+            health.model_copy(update={"roll_backs": roll_backs}).store(job.folder)
             return state, roll_backs
     if damaged or superseded:
         raise InputError(
@@ -75,8 +76,6 @@ def set_aside_diverged(job: Job, roll_backs: Sequence[RollBack]) -> None:
 
 
 def _supersede(job: Job, checkpoints: list[Path]) -> None:
-    """The roll-backs in a shorter run's decay are no part of the longer run, so their record goes first."""
-    (job.folder / HEALTH).unlink(missing_ok=True)
     target, *_ = [_set_aside(job, checkpoint, "superseded") for checkpoint in checkpoints]
     log.info("%s: the shorter run's end is kept in %s", job.stage, target)
     for path in filter(Path.exists, (job.folder / name for name in (*job.exports, METRICS))):

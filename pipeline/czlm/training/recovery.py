@@ -39,7 +39,7 @@ def roll_back(job: Job, diverged: Diverged, clock: tuple[float, float]) -> None:
     Health(training=job.identity, roll_backs=history).store(folder)
     checkpoints.set_aside_diverged(job, history)
     if decided.stopped:
-        raise Failure(_advice(job.after(history), decided))
+        raise Failure(_advice(job, decided))
     log.warning("%s: %s", job.stage, decided)
 
 
@@ -76,7 +76,7 @@ def decide(plan: Schedule, diverged: Diverged, kept: list[int], clock: tuple[flo
 
 
 def _advice(job: Job, decided: RollBack) -> str:
-    earlier = len(job.plan.roll_backs) - 1
+    earlier = len(job.plan.roll_backs)
     after = f" after {earlier} roll-back{'s' * (earlier > 1)}" * (earlier > 0)
     text = f"Training diverged at step {decided.step}{after}: {decided.cause}. "
     rate = "other batches and " * bool(decided.batches) + f"a peak learning rate of {decided.peak_rate:.2g}"

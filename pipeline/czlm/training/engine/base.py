@@ -29,7 +29,7 @@ class Engine(ABC):
         # Different CPUs may initialise differently.
         weights = [group.from_leader(flat.data.float()) for flat in module.flat]
         self._start(weights)
-        self.optimizer.start_at(0)
+        self.optimizer.allocate()
         self.load(self.optimizer.weights, weights)
 
     @property
@@ -93,7 +93,7 @@ class Engine(ABC):
 
     def restore(self, moments: Mapping[str, Mapping[str, Tensor]], step: int) -> None:
         """From each moment's tensors, by stock name."""
-        self.optimizer.start_at(step)
+        self.optimizer.set_step(step)
         for name, tensors in moments.items():
             self.load(self.optimizer.moments(name), self.module.join(tensors))
 

@@ -38,11 +38,15 @@ class Optimizer(torch.optim.Optimizer):
         """Laid out like `weights`, or like their first parts."""
         return [self.state[weights][name] for weights in self.weights if name in self.state[weights]]
 
-    def start_at(self, step: int) -> None:
-        """With moments of zero."""
+    def allocate(self) -> None:
+        """The state before the first step. Call it once ZeRO has swapped the weights."""
         for group, weights in zip(self.param_groups, self.weights, strict=True):
             moments = {name: torch.zeros_like(weights) for name in MOMENTS[: 1 if group["muon"] else 2]}
-            self.state[weights] = moments | {"step": torch.tensor(float(step), device=weights.device)}
+            self.state[weights] = moments | {"step": torch.zeros((), device=weights.device)}
+
+    def set_step(self, step: int) -> None:
+        for weights in self.weights:
+            self.state[weights]["step"].fill_(step)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
