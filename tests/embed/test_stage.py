@@ -32,7 +32,7 @@ from tests.pretrain.runs import assert_identical, stopping_after
 def test_training_on_pairs_teaches_the_released_model_to_match_them(embed_run):
     run = train(
         embed_run(
-            "embed.steps=80 embed.batch_size=16 embed.learning_rate=1e-2 embed.epsilon=1e-6 "
+            "embed.steps=80 embed.batch_size=16 embed.learning_rate=3e-3 embed.epsilon=1e-6 "
             "embed.max_length=64 embed.temperature=0.2"
         )
     )
