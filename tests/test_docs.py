@@ -1,5 +1,6 @@
 """The manual's examples. `sh` and `python` blocks are run; czlm's commands in `bash` blocks are parsed."""
 
+import json
 import re
 import shlex
 import shutil
@@ -100,3 +101,34 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_recipe_reference_is_current():
     assert (ROOT / "docs/recipes.md").read_text(encoding="utf-8") == reference.page(), "run `make docs`"
+
+
+@pytest.mark.slow
+def test_an_allocation_can_be_spent_as_its_page_says(tmp_path, monkeypatch):
+    """Here, with a thousandth of the steps, on a tiny model and the sample's texts."""
+    monkeypatch.chdir(tmp_path)
+    sample = ROOT / "configs/sample"
+    web = {"name": "fineweb-2", "path": f"{sample}/reviews.txt", "document": "line"}
+    web["select"] = {"like": ["wikipedia"], "keep": 0.7}
+    task = {"name": "mood", "path": f"{sample}/sentiment.tsv", "epochs": 1}
+    tiny = [
+        *("tokenizer.vocab_size=512", "model.layers=2", "model.width=32", "model.heads=2"),
+        *("pretrain.seq_len=32", "pretrain.batch_tokens=128", "pretrain.heldout_tokens=128"),
+        *("pretrain.steps=65", "pretrain.milestones=[30,40,50]", "eval.seeds=[1]", "eval.rates=[1e-3]"),
+        f"corpus.sources={json.dumps([{'name': 'wikipedia', 'path': f'{sample}/texts'}, web])}",
+        f"eval.tasks={json.dumps([task])}",
+        "eval.baselines=[majority]",
+    ]
+    phases = ["0.batch_tokens=256", "1.batch_tokens=512", "3.seq_len=64"]
+    own = {"pilot": tiny, "modernbert-base": [*tiny, *(f"pretrain.phases.{key}" for key in phases)]}
+    printed = []
+    for line in (line for _, text in blocks(ROOT / "docs/allocation.md", "bash") for line in commands(text)):
+        line = re.sub(r"--cluster \S+ \S+", "", line).replace("czlm submit", "czlm run")
+        line = re.sub(r"step-(\d{5})000", r"step-000\1", re.sub(r"(steps=\d+)000", r"\1", line))
+        line = line.replace("paper=data", f"mood={task['path']} seeds=[1] rates=[1e-3] baselines=[majority]")
+        words = shlex.split(line)[1:]
+        printed.append(czlm_here(*words, *own.get(words[1], ())))
+    assert "Use pretrain.rate_factor=" in printed[4] and "revision step-50" in printed[-1]
+    assert len(list(tmp_path.glob("runs/mixes/*/release/model/README.md"))) == 3
+    assert "only 70% of the text" in (tmp_path / "runs/early/release/model/README.md").read_text("utf-8")
+    assert "early" in (tmp_path / "table.tex").read_text(encoding="utf-8")

@@ -49,6 +49,13 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Another file system, or one without links.
+        shutil.copyfile(source, target)
+
+
 def follow_umask(path: Path) -> None:
     """safetensors lets only its owner read a file. Give it its folder's permissions, which the umask set."""
     for file in files_under(path):

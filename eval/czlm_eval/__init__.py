@@ -7,7 +7,7 @@ These are all the names that czlm uses. Those in `__all__` stay in later release
 
 from czlm_core.errors import InputError
 from czlm_eval import paper, ranking
-from czlm_eval.api import complete, evaluate, task_texts
+from czlm_eval.api import complete, evaluate, glance, task_texts
 from czlm_eval.augmentation import variants_of
 from czlm_eval.collecting import collect
 from czlm_eval.download import fetch, is_fetched

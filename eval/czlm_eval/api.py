@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from czlm_core.units import lock_on
@@ -11,6 +12,7 @@ from czlm_eval.evaluation import Evaluation
 from czlm_eval.loading import load_task
 from czlm_eval.results import RESULTS_FILE, Results
 from czlm_eval.settings import EvalSettings
+from czlm_eval.units import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -64,3 +66,20 @@ def task_texts(settings: EvalSettings, *, train: bool = True) -> dict[str, list[
             spared -= {text for index in scored for text in task.texts_of(task.examples[index])}
         texts[task.settings.name] = [text for text in task.texts() if text not in spared]
     return texts
+
+
+def glance(model: Path, settings: EvalSettings, out: Path) -> dict[str, float]:
+    """Each task's score from one run: the first method, seed and fold, at the middle learning rate.
+
+    It is the score on development data wherever the method has one, so that watching it spares the test set.
+    """
+    plain = {"seeds": settings.seeds[:1], "baselines": (), "keep_models": False, "serve_best": False}
+    evaluation, scores = Evaluation(settings.model_copy(update=plain), {"model": str(model)}, out), {}
+    for name, units in groupby(evaluation.units(), key=lambda unit: unit.task.name):
+        first, *others = units
+        rates = [first, *(own for own in others if (own.system, own.fold) == (first.system, first.fold))]
+        evaluation.run(unit := rates[len(rates) // 2])
+        task, outcome = load_task(unit.task), Outcome.read(evaluation.slot(unit).record)
+        tested = task.metric.score(task.answers(task.splits[0].test), outcome.predicted)
+        scores[name] = tested if outcome.dev_score is None else outcome.dev_score
+    return scores

@@ -46,6 +46,19 @@ class ClassScore(Frozen):
     """How often it occurs in the test data."""
 
 
+class Part(Frozen):
+    """The headline metric on one kind of example, with its 95% interval."""
+
+    name: str
+    examples: int
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.mean:.1f} ({self.low:.1f} to {self.high:.1f}; {self.examples:,} examples)"
+
+
 class KeptModel(Frozen):
     """The fine-tuned model that was best on development data: a stock folder with its tokenizer."""
 
@@ -97,6 +110,7 @@ class Score(Frozen):
     gain_over_start: float | None = None
     """The mean less that of the starting model under the same method, if that was scored."""
     worse_than_start: bool = False
+    parts: list[Part] = []
     weights: str | None = None
     """A digest of the model that the row starts from."""
 

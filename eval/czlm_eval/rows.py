@@ -10,11 +10,11 @@ from statistics import fmean, stdev
 import numpy as np
 
 from czlm_core.files import write_whole
-from czlm_eval import metrics
+from czlm_eval import metrics, statistics
 from czlm_eval.digests import digest
 from czlm_eval.evaluation import Evaluation
 from czlm_eval.examples import Answer, flat
-from czlm_eval.results import ClassScore, KeptModel, RunScore, Score, seed_means
+from czlm_eval.results import ClassScore, KeptModel, Part, RunScore, Score, seed_means
 from czlm_eval.statistics import Tallies
 from czlm_eval.units import Outcome, Unit
 from czlm_model.hub import is_path
@@ -75,6 +75,7 @@ class Row:
             metrics=means,
             runs=runs,
             per_class=self._per_class(gold, predicted),
+            parts=list(self._parts()),
             confusion=self._confusion(gold, predicted),
             flags=[*self._flags(runs), *task.settings.spec.flags(means, self.runs)],
             training=self._training(),
@@ -121,6 +122,16 @@ class Row:
         # Labels keep the task's order. Entity types are not among the labels, and stay sorted.
         order = self.task.labels if set(self.task.labels) >= set(classes) else classes
         return [scores[label] for label in order if label in scores]
+
+    def _parts(self) -> Iterator[Part]:
+        metric, gold = self.task.metric, self._gold(self.runs[0])
+        names = list(dict.fromkeys(gold)) if self.task.settings.spec.answers_are_parts else []
+        for name in names if len(names) > 1 else ():
+            own = [at for at, answer in enumerate(gold) if answer == name]
+            tallies = [tally[own] for tally in self.tallies()[0]]
+            low, high = statistics.interval(statistics.resample(metric, [[tallies]])[0])
+            mean = fmean(metric.from_sums(tally.sum(axis=0)) for tally in tallies)
+            yield Part(name=str(name), examples=len(own), mean=mean, low=low, high=high)
 
     def _confusion(self, gold: list[Answer], predicted: list[Answer]) -> list[list[int]]:
         labels = self.task.labels

@@ -157,6 +157,8 @@ def _notes(task: TaskResult, best: str | None) -> Iterator[str]:
     if best:
         yield f"Gap and p: against {best} (paired bootstrap, Holm)."
     for score in task.scores:
+        if score.parts:
+            yield f"{score.title}: {', '.join(map(str, score.parts))}."
         yield from (f"{score.title}: {flag}." for flag in score.flags)
     yield from (f"{flag[0].upper()}{flag[1:]}." for flag in task.flags)
     for at, published in enumerate(task.published):

@@ -131,6 +131,8 @@ class TaskKind:
     """An answer is a set of labels, which may be empty."""
     open_answers = False
     """Its answers come from no list of labels, as texts and rankings do."""
+    answers_are_parts = False
+    """An answer names the part of the task that its example is in, and each part gets its own score."""
     stratified = True
     augmentable = True
     empty_texts = False

@@ -41,6 +41,11 @@ def gpu_grant() -> str | None:
     return f"{named[0]} gives this job GPUs" if named and not _hidden_by() else None
 
 
+def hide_gpus() -> None:
+    """Keep this process on the CPU. Call it before torch looks for a device."""
+    os.environ.update(dict.fromkeys(VISIBLE_DEVICES, "-1"), SLURM_GPUS_ON_NODE="0")
+
+
 def check_grant() -> None:
     """Fail now, and not after the work that comes before the first use of the GPU."""
     if gpu_grant():

@@ -1,5 +1,7 @@
 """How likely a pretrained model finds a text, in the way that suits its objective."""
 
+import re
+
 import torch
 from torch.nn import functional as F
 
@@ -10,8 +12,11 @@ from czlm_model.stored import Kind
 
 
 @torch.no_grad()
-def log_likelihood(loaded: LoadedModel, text: str) -> float:
-    """A masked model's is the pseudo-log-likelihood, and a discriminator's that no token was replaced."""
+def log_likelihood(loaded: LoadedModel, text: str, word_at: int | None = None) -> float:
+    """A masked model's is the pseudo-log-likelihood, and a discriminator's that no token was replaced.
+
+    To compare texts that differ only in the word at that character, a masked model predicts only that one.
+    """
     tokenizer, device = loaded.tokenizer, loaded.model.device
     encoding = truncating(tokenizer.backend_tokenizer, loaded.max_length - loaded.stored.causal).encode(text)
     ids, words = encoding.ids, encoding.word_ids
@@ -27,6 +32,11 @@ def log_likelihood(loaded: LoadedModel, text: str) -> float:
         row = (ids[: inner[0]] or [start]) + [ids[at] for at in inner]
         rows = [Row(row, [0] * len(row), range(len(row) - len(inner) - 1, len(row) - 1))]
     else:
+        if word_at is not None:
+            end = word_at + len(re.split(r"\W", text[word_at:])[0])
+            spans = encoding.offsets
+            if not (inner := [at for at in inner if spans[at][0] < end and spans[at][1] > word_at]):
+                return 0.0  # It lies beyond what the model reads.
         # The rest of a word is masked too, or it would give the token away (Kauf and Ivanova, 2023).
         hidden = ([at for at in inner if at >= own and words[at] == words[own]] for own in inner)
         rows = [

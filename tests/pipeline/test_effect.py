@@ -39,6 +39,7 @@ OTHER_VALUES = {
     "eval.tasks.published.scores": {"a": 2},
     "eval.tasks.published.keys": {"folds": 2},
     "model.keep_layers": 1,
+    "pretrain.phases.weights": {"web": 2},
 }
 ENTRIES = {
     "corpus.sources.0": {"name": "web", "hub": "some/texts"},

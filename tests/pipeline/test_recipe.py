@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -5,12 +6,15 @@ import pytest
 from czlm import recipe
 from czlm.errors import InputError
 from czlm.recipe.overrides import CONFIGS
+from czlm.stages.pretrain.advice import Allocation
+from czlm.workflow import checks
 from czlm.workflow.forecast import forecast
 from czlm.workflow.wiring import dry_run
-from tests.commands import RECIPE
+from tests.commands import RECIPE, czlm_here
 
 PUBLIC = sorted(
-    {path.stem for path in CONFIGS.glob("*.yaml") if "sampler" not in path.stem} - {"demo", "laptop", "adapt"}
+    {path.stem for path in CONFIGS.glob("*.yaml") if "sampler" not in path.stem}
+    - {"demo", "laptop", "adapt", "mmbert", "pilot"}
 )
 
 
@@ -127,3 +131,27 @@ def test_a_stored_recipe_comes_back_whole_and_one_from_a_newer_czlm_is_refused(t
 def test_a_wrong_recipe_is_told_where_and_how(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         recipe.load(written(tmp_path, text))
+
+
+def test_mmbert_is_continued_with_a_trimmed_vocabulary_and_no_causal_steps(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    sizes = {"vocab_size": 256_000, "num_hidden_layers": 22, "hidden_size": 768, "num_attention_heads": 12}
+    config = {"model_type": "modernbert", "intermediate_size": 1152, "max_position_embeddings": 8192, **sizes}
+    written(tmp_path / "look-alike", json.dumps(config), "config.json")
+    run = dry_run(recipe.load("mmbert", [f"model.init_from={tmp_path / 'look-alike'}"]))
+    checks.check_recipe(run)
+    plan = run.pretraining.plan()
+    assert run.pretraining.cost().parameters == pytest.approx(148e6, rel=0.01)
+    assert (plan.causal_steps, plan.settings.optimizer, plan.longest_row(plan.steps)) == (0, "adamw", 8192)
+
+
+def test_plan_prices_the_stages_and_advises_more_text_before_more_passes(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    found = forecast(dry_run(recipe.load("modernbert-base")), allocation=Allocation(500, "A100", 8))
+    stages = {stage.name: stage for stage in found.stages}
+    assert stages["pretrain"].gpu_hours == found.advice.recipe_gpu_hours > 10
+    assert stages["corpus"].core_hours > 10 and stages["release"].core_hours
+    assert "new text is worth more" not in czlm_here("plan", "modernbert-base")
+    assert "new text is worth more" in czlm_here(
+        "plan", "modernbert-base", "corpus.sources.1.select.keep=0.1"
+    )

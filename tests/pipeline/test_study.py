@@ -166,7 +166,7 @@ def test_a_seed_that_changes_nothing_adds_no_run_to_its_row(tmp_path, monkeypatc
 def test_jobs_are_sized_after_the_sources_are_purged(tmp_path):
     def effort(*overrides):
         (run,) = work_of(RECIPE, overrides, tmp_path / "run").runs
-        return sizing.efforts_of(run, ["eval"])["eval"]
+        return run.effort_of("eval")
 
     purged = effort(f"corpus.sources.0.path={tmp_path}/gone")
     assert purged == effort()

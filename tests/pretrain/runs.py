@@ -1,5 +1,6 @@
 """Small trainings, and what they leave behind."""
 
+import json
 from unittest import mock
 
 import pytest
@@ -8,6 +9,7 @@ from safetensors.torch import load_file
 
 from czlm import stop
 from czlm.errors import Paused
+from czlm.recipe.overrides import CONFIGS
 from czlm.training.engine.flat import FlatObjective
 from czlm.training.group import Group
 from czlm.training.ranks import Ranks
@@ -31,6 +33,12 @@ VARIANTS = {
     "llama": "model.architecture=llama",
 }
 PHASES = "'pretrain.phases=[{start: 4, seq_len: 64, batch_tokens: 192, mask_rate: 0.1}]'"
+
+
+def sources(**patterns):
+    """The override for sources of those names, each with the sample's texts that match its pattern."""
+    entries = [{"name": name, "path": f"{CONFIGS}/sample/texts/{own}"} for name, own in patterns.items()]
+    return f"corpus.sources={json.dumps(entries)}"
 
 
 def trainer_of(run, device="cpu"):

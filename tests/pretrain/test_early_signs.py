@@ -30,7 +30,9 @@ def test_the_largest_logit_is_one_that_the_stock_model_attends_with(new_run, var
 
     def noting(module, query, key, value, mask, *, scaling, sliding_window=None, **_):
         distance = torch.arange(key.shape[2])[:, None] - torch.arange(key.shape[2])
-        hidden = (distance.abs() >= (sliding_window or 10**6)) | ((distance < 0) & module.is_causal)
+        hidden = (distance.abs() >= (sliding_window or 10**6)) | (
+            (distance < 0) & trainer.plan.model.family.causal
+        )
         mask = torch.zeros(hidden.shape).masked_fill(hidden, -torch.inf)[None, None]
         logits.append((query @ key.mT * scaling + mask).max().item())
         return eager_attention_forward(module, query, key, value, mask, scaling)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from czlm.errors import InputError
 from czlm.stages.pretrain.data.batches import Batches
+from czlm.stages.pretrain.data.order import Order, Reading
 from czlm.stages.pretrain.data.store import Store
 from czlm.stages.pretrain.settings import PretrainSettings
 from czlm.stages.tokens.format import SENTENCE_START, WORD_START
@@ -22,11 +23,15 @@ def corpus(tmp_path_factory):
 
 
 def loader(folder, mix=None, seed=1, seq_len=128, **keys):
-    return Batches(Store(folder, "train"), mix or {}, seed, seq_len, PretrainSettings(**keys))
+    store, settings = Store(folder, "train"), PretrainSettings(**keys)
+    order = Order(
+        store, [Reading(0, mix or {}, store.sources)], seed, seq_len, 3 if settings.two_segments else 2
+    )
+    return Batches(order, seed, settings)
 
 
 def an_epoch(batches, rate=0.15):
-    return batches.make(np.arange(batches.order.epoch_rows), rate)
+    return batches.make(np.arange(batches.order.mixer.epochs.rows), rate)
 
 
 def segments_of(batch):
@@ -90,7 +95,7 @@ def test_a_row_depends_on_its_number_and_the_seed_alone(corpus):
 
 def test_each_epoch_has_another_order_and_other_cuts(corpus):
     batches = loader(corpus[0])
-    rows = batches.order.epoch_rows
+    rows = batches.order.mixer.epochs.rows
     first, second = (unmasked(batches.make(np.arange(rows) + lap * rows, 0.15))[:, 1] for lap in (0, 1))
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.15
     assert abs(np.corrcoef(first, np.arange(rows))[0, 1]) < 0.15

@@ -22,6 +22,7 @@ class Repo:
     files: dict = field(default_factory=dict)
     """By path: the bytes of a small file, or the SHA-256 of a large one."""
     commits: int = 0
+    branches: dict = field(default_factory=dict)
 
 
 class Hub(ThreadingHTTPServer):
@@ -96,7 +97,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def repository(self, name, action, body):
         repo = self.server.repos[name]
+        if len(action) == 2 and action[0] != "branch":
+            repo = repo.branches.get(action[1], repo)
         match action:
+            case ["branch", branch]:
+                status = 409 if branch in repo.branches else 200
+                repo.branches.setdefault(branch, Repo(repo.private, dict(repo.files)))
+                self.reply({}, status)
             case [] | ["revision", _]:
                 siblings = [{"rfilename": path} for path in repo.files]
                 self.reply(
@@ -157,6 +164,8 @@ class Handler(BaseHTTPRequestHandler):
                     repo.files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
                 elif line["key"] == "lfsFile":
                     repo.files[line["value"]["path"]] = line["value"]["oid"]
+                elif line["key"] == "deletedFile":
+                    del repo.files[line["value"]["path"]]
             repo.commits += 1
         if not hang_up:
             sha = f"{repo.commits:040}"

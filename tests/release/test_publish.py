@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,9 @@ import pytest
 from czlm.errors import InputError
 from czlm.stages.release.names import CARD_NAME_LINE
 from czlm.stages.release.publish import plan
+from czlm.training.records import checkpoint_folder
+from czlm.workflow import runner
+from czlm.workflow.models import export_checkpoint
 from tests.release.hub import OWNER, PART, TOKEN, Hub, Repo
 
 REPO = f"{OWNER}/czech-electra"
@@ -172,3 +176,22 @@ def test_a_model_that_never_passed_the_gate_is_not_published(model):
 def test_a_malformed_repository_name_is_refused(model):
     with pytest.raises(InputError, match="OWNER/NAME"):
         plan(model, "https://huggingface.co/jana/model", model.parent, public=False)
+
+
+@pytest.mark.slow
+def test_milestones_become_revisions_that_hold_only_their_own_model(hub, model, publish, new_run, tmp_path):
+    shutil.rmtree(tmp_path / "run")
+    run = new_run("model.architecture=modernbert pretrain.milestones=[2,4] release.license=mit")
+    runner.run_locally(run)
+    (run.folder / "release/model/notes.txt").write_text("Only about the finished model.")
+    assert "revision step-4" in publish("--milestones", "--dry-run").stdout and not hub.repos
+    for _ in range(2):
+        done = publish("--milestones")
+        assert done.returncode == 0, done.stderr
+    main = hub.repos[REPO]
+    assert list(main.branches) == ["step-2", "step-4"] and "notes.txt" in main.files
+    for name, branch in main.branches.items():
+        export = export_checkpoint(checkpoint_folder(run.folder / "pretrain", int(name[5:])), tmp_path / name)
+        assert hub.store[branch.files["model.safetensors"]] == (export / "model.safetensors").read_bytes()
+        assert set(branch.files) == {"README.md", *(file.name for file in export.iterdir())}
+        assert b"license: mit" in branch.files["README.md"] and name.encode() in branch.files["README.md"]

@@ -30,17 +30,17 @@ def stage(corpus, **settings):
 
 
 def test_the_sample_keeps_to_its_budget_draws_from_each_source_and_repeats(large):
-    drawn = list(sample(large, "train", 1_000_000))
+    drawn = list(sample(large, "train", 1_000_000, {}))
     assert 990_000 < sizes(drawn).total() <= 1_000_000
     # Nine times the text earns three times the share.
     assert sizes(drawn)["web"] / sizes(drawn)["books"] == pytest.approx(3, rel=0.05)
-    assert list(sample(large, "train", 1_000_000)) == drawn
+    assert list(sample(large, "train", 1_000_000, {})) == drawn
 
 
 def test_a_small_sample_reads_little_of_the_corpus_but_from_all_over_it(large, monkeypatch):
     read, original = [], RowGroup.read
     monkeypatch.setattr(RowGroup, "read", lambda group, *rest: read.append(group) or original(group, *rest))
-    list(sample(large, "train", 200_000))
+    list(sample(large, "train", 200_000, {}))
     assert sum(group.size for group in read) < 2_500_000
     numbers = [group.number for group in read if "web" in group.file]
     assert max(numbers) - min(numbers) > 90
@@ -49,12 +49,12 @@ def test_a_small_sample_reads_little_of_the_corpus_but_from_all_over_it(large, m
 def test_what_a_small_source_cannot_use_goes_to_the_others(tmp_path):
     corpus = write_corpus(tmp_path, train={"small": TEXTS[:1], "large": TEXTS[1:]})
     whole = sum(len(text.encode()) for text in TEXTS)
-    assert sorted(text for _, text in sample(corpus, "train", int(1.1 * whole))) == sorted(TEXTS)
+    assert sorted(text for _, text in sample(corpus, "train", int(1.1 * whole), {})) == sorted(TEXTS)
 
 
 def test_one_long_document_is_sampled_in_whole_words(tmp_path):
     corpus = write_corpus(tmp_path, train={"novel": ["kapitola " * 100_000]})
-    drawn = list(sample(corpus, "train", 50_000))
+    drawn = list(sample(corpus, "train", 50_000, {}))
     assert 45_000 < sizes(drawn).total() <= 50_000
     assert {word for _, text in drawn for word in text.split()} == {"kapitola"}
 

@@ -27,8 +27,8 @@ def chain(
     Other runs are still building the `awaited` stages. `afresh` counts no unit as done.
     """
     jobs: list[Job] = []
-    for stage, effort in sizing.efforts_of(run, stages).items():
-        passes = run.stages[stage].passes()
+    for stage in stages:
+        passes, effort = run.stages[stage].passes(), run.effort_of(stage)
         # Units that were done on an upstream result that is about to be rebuilt may not count.
         rebuilt = {*stages, *awaited} & set(ancestors(run.upstream, stage))
         ledger = None if afresh or rebuilt else Build(run, stage).ledger

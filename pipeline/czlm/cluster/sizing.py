@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from czlm.cluster.profile import Cluster
 from czlm.stages.stage import TRAIN, Effort, Pass
-from czlm.workflow.wiring import Run
 from czlm_slurm import Resources
 
 SMALL_SECONDS = 600
@@ -24,16 +23,6 @@ class Request:
     resources: Resources
     shares: int
     """The tasks among which the last pass is divided."""
-
-
-def efforts_of(run: Run, stages: Sequence[str]) -> dict[str, Effort]:
-    if not stages:
-        return {}
-    corpus = run.owner_of("corpus").stages.get("corpus")
-    text_bytes = corpus.input_bytes() if corpus else 0
-    parameters = max((cost.parameters for each in run.stages.values() if (cost := each.cost())), default=0)
-    size = math.inf if text_bytes is None else text_bytes
-    return {stage: run.stages[stage].effort(size, parameters) for stage in stages}
 
 
 def requests(stage: str, passes: Sequence[Pass], effort: Effort, cluster: Cluster) -> list[Request]:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 import czlm_slurm
 from czlm.cluster import graph
 from czlm.training import records
+from czlm.workflow import pilot
 from czlm.workflow.checks import LOG
 from czlm.workflow.comparison import is_evaluation
 from czlm.workflow.runner import WORK
@@ -46,6 +47,8 @@ class Training(BaseModel):
     trend: Trend | None
     warnings: list[str]
     roll_backs: list[records.RollBack]
+    scores: dict[str, dict[int, float]]
+    """On the watched tasks, by step."""
 
 
 class StageStatus(BaseModel):
@@ -69,13 +72,15 @@ class StudyStatus(Record):
     format: int = 2
     folder: Path
     runs: list[RunStatus]
+    verdict: str | None = None
+    """Of a pilot whose runs have ended."""
 
 
 def status_in(folder: Path) -> RunStatus | StudyStatus:
     """Of a run, a study or an evaluation."""
     if Study.of(folder):
         runs = [status_of(open_run(run)) for run in run_folders(folder)]
-        return StudyStatus(folder=folder.absolute(), runs=runs)
+        return StudyStatus(folder=folder.absolute(), runs=runs, verdict=pilot.verdict(folder))
     if not is_evaluation(folder):
         return status_of(open_run(folder))
     survey = czlm_slurm.survey(folder / JOBS)
@@ -159,6 +164,7 @@ def _training(run: Run, stages: Sequence[StageStatus]) -> Training | None:
         trend=_trend(lines[name]),
         warnings=list(health.warnings),
         roll_backs=list(health.roll_backs),
+        scores=records.watched_scores(run.folder_of(name)),
     )
 
 

@@ -100,6 +100,7 @@ def submit(
             if restart:
                 runner.discard(run, restart, until, awaited)
             recipes.store(run.recipe, run.folder)
+            runner.reserve(run)
             submission = submission and czlm_slurm.submit(submission)
     return Submitted(run.folder, list(live.values()), submission)
 

@@ -13,6 +13,7 @@ from czlm.cluster.submit import Submitted
 from czlm_slurm import Job, JobStatus
 from czlm_slurm.jobs import CHAIN_SCRIPT
 
+SCORES_SHOWN = 4
 STYLES = {"done": "green", "reused": "green", "running": "cyan", "failed": "red", "stopped": "red"}
 
 
@@ -63,7 +64,8 @@ def show_status(status: RunStatus) -> None:
                 table.add_row(f"  {job.name.partition('-')[2]}", _state(job.state), str(job.id), _detail(job))
     console.out.print(table)
     # Below the table, where a message or a path is neither cut nor wrapped.
-    lines = [_pace(status.training), *_troubles(status.training)] if status.training else []
+    training = status.training
+    lines = [_pace(training), *_scores(training), *_troubles(training)] if training else []
     for stage in status.stages:
         if stage.state in ("failed", "stopped"):
             lines.append(f"{stage.name} {stage.state}: {stage.reason}")
@@ -89,6 +91,7 @@ def show_study(study: StudyStatus) -> None:
         if stage.state in ("failed", "stopped"):
             lines += [f"{run.folder.name}: {stage.name} {stage.state}: {stage.reason}", f"Log: {stage.log}"]
     console.out.print(table)
+    lines += [study.verdict] if study.verdict else []
     if lines:
         console.out.print("\n" + "\n".join(lines), soft_wrap=True)
 
@@ -123,6 +126,14 @@ def _pace(training: Training) -> str:
         training.checkpoint and f"saved at {training.checkpoint:,}",
     ]
     return ", ".join(str(part) for part in parts if part) + f" ({training.stage})"
+
+
+def _scores(training: Training) -> list[str]:
+    """Each watched task's latest few."""
+    return [
+        f"{task}: " + ", ".join(f"{own[step]:.1f} at step {step:,}" for step in list(own)[-SCORES_SHOWN:])
+        for task, own in training.scores.items()
+    ]
 
 
 def _troubles(training: Training) -> list[str]:

@@ -53,15 +53,18 @@ def eval(
 
 @app.with_examples("czlm export runs/demo/pretrain/checkpoints/step-00000100 --out early")
 def export(
-    checkpoint: Annotated[Path, Argument(help="A folder in RUN/pretrain/checkpoints.")],
+    checkpoints: Annotated[
+        list[Path],
+        Argument(metavar="CHECKPOINT...", help="Folders in RUN/pretrain/checkpoints. Several are averaged."),
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for model/ and generator/.")],
 ) -> None:
-    """Turn a kept checkpoint into stock transformers folders, also while training goes on."""
-    from czlm.workflow.models import export_checkpoint
+    """Turn kept checkpoints into stock transformers folders, also while training goes on."""
+    from czlm.workflow.models import export_average
 
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"--out {out} is not an empty folder. Choose a new one.")
-    say(export_checkpoint(checkpoint, out))
+    say(export_average(checkpoints, out))
 
 
 @app.with_examples("czlm report runs/demo runs/small", "czlm report runs/demo runs/small --table table.tex")
@@ -97,14 +100,28 @@ def publish(
     ],
     repo: Annotated[str, Option(metavar="ID", help="The Hub repository, as OWNER/NAME.")],
     public: Annotated[bool, Option("--public", help="Let everyone see it.")] = False,
+    milestones: Annotated[
+        bool, Option("--milestones", help="Also send the checkpoints of pretrain.milestones, as revisions.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the files and send nothing.")] = False,
 ) -> None:
     """Upload a released model to the Hugging Face Hub, in one commit."""
-    from czlm.stages.release.publish import plan, send
+    from czlm.stages.release.publish import plan, plan_milestone, send
+    from czlm.workflow.models import export_checkpoint, milestones_of
 
     with tempfile.TemporaryDirectory() as scratch:
         upload = plan(folder, repo, Path(scratch), public=public)
+        checkpoints = milestones_of(upload.folder) if milestones else {}
         say(f"{upload.folder} -> {repo} ({'public' if public else 'private'})")
         for name, file in upload.files.items():
             say(f"{decimal(file.stat().st_size):>12}  {name}")
-        say("Nothing was sent." if dry_run else f"Published at {send(upload)}")
+        for step, checkpoint in checkpoints.items():
+            say(f"{checkpoint} -> revision step-{step}")
+        if dry_run:
+            say("Nothing was sent.")
+            return
+        say(f"Published at {send(upload)}")
+        for step, checkpoint in checkpoints.items():
+            with tempfile.TemporaryDirectory() as exported:  # One at a time, to spare the disk.
+                model = export_checkpoint(checkpoint, Path(exported))
+                say(f"Published at {send(plan_milestone(upload, model, step))}")

@@ -35,10 +35,14 @@ def run(
     from czlm.recipe import STORED, store
     from czlm.report import page
     from czlm.stages.evaluation import stage
-    from czlm.workflow import runner, study
+    from czlm.workflow import pilot, runner, study
 
     work = study.work_of(recipe, overrides or (), out, ranks)
     work.open(until, fetch=True, restart=restart)
+    for job in work.runs if work.study else ():
+        if job.recipe.pretrain.branch_from and not (job.folder / STORED).exists():
+            store(job.recipe, job.folder)
+            runner.reserve(job)  # The parent may delete its checkpoint before this run's turn.
     failures: dict[Path, Failure] = {}
     for number, job in enumerate(work.runs, 1):
         if work.study:
@@ -65,6 +69,8 @@ def run(
         console.out.print(table.sheet.terminal())
         say(f"Table: {out / 'table'}.tex, .md and .csv")
     say(f"Report: {out / 'report.html'}")
+    if verdict := pilot.verdict(work.folder):
+        say(verdict)
     if failures:
         lines = [f"{folder.name}: {failure}" for folder, failure in failures.items()]
         alone = f"The other runs are kept. To repeat or restart one alone, use --out {next(iter(failures))}."
@@ -119,8 +125,10 @@ def _show(found: "Forecast", recipe: "Recipe") -> None:
     rows = []
     for stage in found.stages:
         disk = decimal(stage.disk_bytes) if stage.disk_bytes else ""
-        rows.append((stage.name, stage.state, str(stage.units or ""), disk))
-    print_table(rows, ["stage", "", "units", "disk, roughly"])
+        hours = (_hours(stage.core_hours), _hours(stage.gpu_hours))
+        rows.append((stage.name, stage.state, str(stage.units or ""), disk, *hours))
+    print_table(rows, ["stage", "", "units", "disk, roughly", "core hours", "GPU hours"])
+    say("Apart from pretraining, the hours are upper limits. A task gets its price once it is downloaded.")
     shape = f"{recipe.model.architecture}, {len(recipe.model.kept_layers)} x {recipe.model.width}"
     generator = f", generator {size / 1e6:.1f} M" if (size := found.generator_parameters) else ""
     say("", f"Model:    {shape}, {found.parameters / 1e6:.1f} M parameters{generator}")
@@ -129,10 +137,25 @@ def _show(found: "Forecast", recipe: "Recipe") -> None:
             work = f"{cost.steps:,} steps, {cost.tokens:,} tokens, {cost.flops:.2e} FLOPs"
             say(f"Training: {work} in {stage.name}")
     say(f"Time:     {_time(found)}")
+    _advise_more_text("The recipe", found.passes)
     if recipe.embed:
         say(f"Embed:    {recipe.embed.steps:,} steps, which are in none of these figures")
     if found.advice:
         _show_advice(found.advice)
+
+
+def _hours(hours: float | None) -> str:
+    return "" if hours is None else f"{max(hours, 0.1):,.1f}"
+
+
+def _advise_more_text(what: str, passes: float | None) -> None:
+    from czlm.stages.pretrain.advice import FRESH_PASSES
+
+    if passes and passes > FRESH_PASSES:
+        say(
+            f"{what} makes {passes:,.1f} passes over the text. After {FRESH_PASSES}, new text is worth more: "
+            "add sources, or raise `limit_gb` or `select.keep`."
+        )
 
 
 def _time(found: "Forecast") -> str:
@@ -160,6 +183,7 @@ def _show_advice(advice: "Advice") -> None:
     best = advice.suggested
     size = "" if best.size == "recipe" else f"model.size={best.size} "
     say("", f"Suggested: {size}pretrain.tokens={best.tokens:.2e}")
+    _advise_more_text("That", best.passes)
     if best.efficiency < POOR_EFFICIENCY:
         say("Exchanging gradients takes long. Raise pretrain.batch_tokens, or use fewer GPUs.")
     say("It assumes:", *(f"- {each}" for each in advice.assumptions))

@@ -1,5 +1,6 @@
 """Questions about a settings model's keys, answered from its type annotations."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -48,6 +49,8 @@ def map_paths(
         return tree
     if field.json_schema_extra == {"format": "slashed-path-or-name"}:  # A bare word there is a keyword.
         return change(key, tree, True) if "/" in tree else tree
+    if field.json_schema_extra == {"format": "word-or-path"} and re.fullmatch(r"[^./*?~$]+", tree):
+        return tree
     if field.json_schema_extra == {"format": "path-or-name"}:
         return change(key, tree, True)
     return change(key, tree, False) if Path in leaf_types(field.annotation) else tree

@@ -16,6 +16,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from czlm.report.metrics import History
 from czlm.report.numbers import short
 from czlm.report.runs import COLOURS, RunRecords
+from czlm.training.records import WATCHED
 from czlm_eval import Score
 
 INK, RULE = "#5b6673", "#e4e8ec"
@@ -93,7 +94,10 @@ def _titles(stage: str, runs: Sequence[RunRecords]) -> dict[str, str]:
         keys.discard("loss")
     others = sorted(key for key in keys - set(TITLES) if key.endswith(("loss", "accuracy")))
     titles = {key: key.replace("_", " ").capitalize() for key in others} | TITLES
-    return {key: title for key, title in titles.items() if key in keys}
+    watched = {
+        key: f"Score on {key.removeprefix(WATCHED)}" for key in sorted(keys) if key.startswith(WATCHED)
+    }
+    return watched | {key: title for key, title in titles.items() if key in keys - set(watched)}
 
 
 def _draw(stage: str, key: str, runs: Sequence[RunRecords], axis: str) -> str:
@@ -103,7 +107,7 @@ def _draw(stage: str, key: str, runs: Sequence[RunRecords], axis: str) -> str:
         curves = history.curves[key], history.curves[f"heldout_{key}"]
         training, heldout = ((curve.means(axis), curve.means("value")) for curve in curves)
         alpha = 0.35 if heldout[0] else 1
-        dot = "o" if len(training[0]) == 1 else ""
+        dot = "o" if len(training[0]) == 1 or key.startswith(WATCHED) else ""
         axes.plot(*training, dot + "-", color=run.colour, linewidth=1.3, markersize=3, alpha=alpha)
         axes.plot(
             *heldout, "o-", color=run.colour, linewidth=1.6, markersize=3 if len(heldout[0]) < 40 else 0

@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import numpy as np
+
 from czlm.report.runs import RunRecords
-from czlm.stages.corpus.report import Amount, CorpusReport, Example, Reason
+from czlm.stages.corpus.report import SCORE_UNIT, Amount, CorpusReport, Example, Reason, Scores
 
 EXAMPLES_SHOWN = 6
+BARS, TAIL = 60, 0.002
+"""Of a histogram of scores. That share of the text at each end goes into the outermost bar."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,60 @@ class Funnel:
     read: Amount
     dropped: list[Rule]
     edited: list[Rule]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What one run's `select` keeps of one source."""
+
+    run: RunRecords
+    source: str
+    kept_bytes: int
+    all_bytes: int
+    bars: list[tuple[float, float]]
+    """From the lowest scores up: the heights of the dropped and the kept text, at most 1 together."""
+    span: tuple[float, float]
+    threshold: float
+    kept: list[tuple[float, Example]]
+    dropped: list[tuple[float, Example]]
+    """Both with their scores, the highest first."""
+
+
+def selections(runs: Sequence[RunRecords]) -> list[Selection]:
+    """One for each different corpus, source and share."""
+    found = {
+        (run.corpus.digest, source.name, share): _selection(run, source.name, source.scores, share)
+        for run in reversed(runs)
+        if run.corpus
+        for source in run.corpus.sources
+        if source.scores and source.scores.bytes and (share := run.kept_shares.get(source.name))
+    }
+    return list(found.values())
+
+
+def _selection(run: RunRecords, source: str, scores: Scores, share: float) -> Selection:
+    threshold = scores.lowest_kept(share)
+    low, high = scores.lowest_kept(1 - TAIL), scores.lowest_kept(TAIL)
+    values, sizes = np.array(list(scores.bytes.items())).T
+    bar = (values.clip(low, high) - low) // ((high - low) // BARS + 1)
+    heights = np.stack([np.bincount(bar, sizes * own) for own in (values < threshold, values >= threshold)])
+    ranked = sorted(scores.examples, reverse=True)
+
+    def spread(own: list[int]) -> list[tuple[float, Example]]:
+        places = np.linspace(0, len(own) - 1, min(len(own), EXAMPLES_SHOWN)).round().astype(int)
+        return [(own[place] * SCORE_UNIT, scores.examples[own[place]]) for place in places]
+
+    return Selection(
+        run=run,
+        source=source,
+        kept_bytes=scores.bytes_from(threshold),
+        all_bytes=int(sizes.sum()),
+        bars=list(map(tuple, (heights / heights.sum(axis=0).max()).T.tolist())),
+        span=(low * SCORE_UNIT, high * SCORE_UNIT),
+        threshold=threshold * SCORE_UNIT,
+        kept=spread([score for score in ranked if score >= threshold]),
+        dropped=spread([score for score in ranked if score < threshold]),
+    )
 
 
 def funnels(runs: Sequence[RunRecords]) -> list[Funnel]:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from czlm.console import duration
 from czlm.errors import InputError
 from czlm.report.curves import charts, score_charts
-from czlm.report.funnel import funnels
+from czlm.report.funnel import funnels, selections
 from czlm.report.numbers import percent, short
 from czlm.report.runs import differing_settings, paper_table, read_runs
 from czlm.report.scores import boards, verdicts
@@ -88,6 +88,7 @@ def write(runs: Sequence[Path], out: Path) -> paper.Table | None:
         boards=boards(records),
         charts=charts(records),
         funnels=funnels(records),
+        selections=selections(records),
     )
     try:
         write_whole(out, without_paths(page).encode(errors="replace"))

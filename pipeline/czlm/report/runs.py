@@ -41,6 +41,7 @@ class RunRecords:
     setting: str = ""
     """Equal for runs that differ only in their seed."""
     licenses: dict[str, str | None] = field(default_factory=dict)
+    kept_shares: dict[str, float] = field(default_factory=dict)
     states: dict[str, State] = field(default_factory=dict)
     corpus: CorpusReport | None = None
     tokenizer: TokenizerReport | None = None
@@ -162,6 +163,7 @@ def _read(folder: Path, name: str, title: str | None, colour: str) -> RunRecords
         settings=flatten(run.recipe.as_tree()),
         setting=_setting(run),
         licenses={source.name: source.license for source in run.owner_of("corpus").recipe.corpus.sources},
+        kept_shares=run.kept_shares,
         states=states(run, inputs=False),
         corpus=CorpusReport.read(corpus) if corpus.is_file() else None,
         tokenizer=TokenizerReport.read(tokenizer) if tokenizer.is_file() else None,

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 
 from czlm.errors import InputError
 from czlm.stages.manifest import MANIFEST, FileList, Manifest, Stamp
-from czlm_core.files import DRAFT, file_digest, remove
+from czlm_core.files import DRAFT, file_digest, link_or_copy, remove
 
 WRITTEN = ".written.json"
 """Stands in for the manifest's list in a folder that is changing, or that has no manifest."""
@@ -126,7 +126,7 @@ class Inventory:
         self.check(incoming=manifest.files or ())
         self.clear()
         self.open(manifest.files)
-        shutil.copytree(built, self.folder, copy_function=_link, dirs_exist_ok=True)
+        shutil.copytree(built, self.folder, copy_function=link_or_copy, dirs_exist_ok=True)
         self.close(manifest)
 
     def sweep(self) -> None:
@@ -180,10 +180,3 @@ def _edited(file: Path, stamp: Stamp) -> bool:
         return file.suffix != ".json" or json.loads(file.read_bytes()) is not None
     except (ValueError, RecursionError):
         return False
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # Another file system, or one without links.
-        shutil.copyfile(source, target)

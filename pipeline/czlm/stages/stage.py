@@ -152,6 +152,9 @@ class Stage(ABC):
     def check(self) -> None:  # noqa: B027
         """Raise an input error for anything wrong that shows before the work starts. No network."""
 
+    def reserve(self) -> None:  # noqa: B027
+        """Secure an input that may be gone by the time the stage starts. The run's folder exists by now."""
+
     def digest(self, folder: Path) -> str:
         """Identify the finished result. Later stages are stale when this changes."""
         return folder_digest(folder)

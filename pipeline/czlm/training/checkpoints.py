@@ -59,14 +59,17 @@ def resume_point(job: Job) -> tuple[CheckpointState | None, tuple[RollBack, ...]
             roll_backs = max(health.roll_backs, state.roll_backs, key=len)
             health.model_copy(update={"roll_backs": roll_backs}).store(job.folder)
             return state, roll_backs
-    if damaged or superseded:
+    if superseded and not damaged and job.plan.origin:  # A longer branch, which had decayed from its start.
+        (health := Health()).store(job.folder)
+        _supersede(job, superseded)
+    elif damaged or superseded:
         raise InputError(
             f"{job.folder / CHECKPOINTS} holds no checkpoint that can be used. "
             f"Restore one from a backup, or start again with --restart {job.stage}."
         )
     if health.training != job.identity:  # With no checkpoint to hold them, the settings were free to change.
         (health := Health()).store(job.folder)
-    return None, health.roll_backs
+    return job.first_state(), health.roll_backs
 
 
 def set_aside_diverged(job: Job, roll_backs: Sequence[RollBack]) -> None:
@@ -93,8 +96,9 @@ def _set_aside(job: Job, checkpoint: Path, why: str) -> Path:
 class Checkpointer:
     """The leader writes in the background, one checkpoint at a time."""
 
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: Trainer, on_written: Callable[[int], None]) -> None:
         self.trainer, self.job, self.settings = trainer, trainer.job, trainer.plan.settings
+        self.on_written = on_written
         self.milestones = set(self.settings.milestones)
         if self.settings.schedule == "wsd":  # It is extended from the step at which it began to decay.
             self.milestones.add(trainer.plan.decay_start)
@@ -104,7 +108,8 @@ class Checkpointer:
         self._writing: Future[None] | None = None
 
     def due(self, step: int) -> bool:
-        return step % self.settings.checkpoint_every == 0 or step in (*self.milestones, self.job.plan.steps)
+        named = step in (*self.milestones, self.job.plan.steps) or self.job.plan.must_be_scored(step)
+        return named or step % self.settings.checkpoint_every == 0
 
     def votes(self) -> list[bool]:
         """Whether this rank wants to stop, and whether it wants to save. The ranks agree before they act."""
@@ -141,6 +146,7 @@ class Checkpointer:
                 "The earlier checkpoints are whole. Free some space, and run the same command again."
             ) from error
         self._write_seconds = time.monotonic() - started
+        self.on_written(state.step)
         # Only now, so that there is a good checkpoint at every moment.
         assert state.watch
         steps = checkpoint_steps(folder)

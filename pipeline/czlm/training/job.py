@@ -3,12 +3,24 @@
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from czlm import stop
-from czlm.training.records import SUMMARY, CheckpointState, Health, RollBack, TrainingSummary, recent_metrics
+from czlm.training.records import (
+    PARENT,
+    SUMMARY,
+    CheckpointState,
+    Health,
+    Metrics,
+    RollBack,
+    TrainingSummary,
+    checkpoint_folder,
+    recent_metrics,
+)
 from czlm.training.schedule import Schedule
 from czlm.trees import Tree
 from czlm_core.files import json_digest
@@ -50,6 +62,12 @@ class Job(ABC):
     def export(self, trainer: "Trainer") -> None:
         """Write the finished models."""
 
+    def watching(
+        self, trainer: "Trainer", write: Callable[[Metrics], None]
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        """Yields the function to call with the step of each checkpoint that has been written."""
+        return nullcontext(lambda step: None)
+
     def finish(self, trainer: "Trainer") -> None:
         self.export(trainer)
         final = next(reversed(recent_metrics(self.folder)), None)
@@ -63,6 +81,13 @@ class Job(ABC):
                 "Watch the held-out loss; add text, or lower %s.steps.",
                 *(passes[many[0]], many[0], self.stage),
             )
+
+    def first_state(self) -> CheckpointState | None:
+        """Of the checkpoint that it starts from while it has none of its own."""
+        return None
+
+    def checkpoint(self, step: int) -> Path:
+        return self.folder / PARENT if step == self.plan.origin else checkpoint_folder(self.folder, step)
 
     def leads_to(self, state: Any) -> bool:
         """Whether the steps behind that checkpoint are this plan's first steps."""

@@ -32,7 +32,11 @@ def attempt(job: Job, group: Group, setup: preflight.Setup) -> bool:
     with closing(Trainer(job, group, done, setup)) as trainer:
         group.on_leader(lambda: job.begin(trainer))
         try:
-            with metrics_log.writing(trainer) as write, closing(Checkpointer(trainer)) as checkpointer:
+            with (
+                metrics_log.writing(trainer) as write,
+                job.watching(trainer, write) as watch,
+                closing(Checkpointer(trainer, watch)) as checkpointer,
+            ):
                 monitor = Monitor(trainer, resumed, write)
                 take_steps(trainer, monitor, checkpointer)
         except Diverged as error:

@@ -59,6 +59,9 @@ class Objective(nn.Module):
         """If the number of rows varies from step to step: one that is seldom exceeded, to compile for."""
         return None
 
+    def enter(self, step: int) -> None:
+        """Change the models as the schedule says for that step."""
+
     def schedule_values(self, step: int) -> dict[str, float]:
         """What `forward` reads from its scalars."""
         return {}

@@ -1,6 +1,7 @@
 """The files in the folder of a stage that trains, and readers that need no torch."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -12,9 +13,14 @@ from czlm_core.records import Frozen, Record
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 CHECKPOINTS = "checkpoints"
+PARENT = "parent"
+"""In a branch, its copy of the checkpoint that it goes on from."""
 STATE = "state.json"
 HEALTH = "health.json"
 DIVERGED = "diverged"
+
+WATCHED = "watch_"
+"""Before a task's name, the key of its score in the metrics."""
 
 Metrics = dict[str, float]
 """A line of `metrics.jsonl`. Each has step, steps, loss, lr, tokens_per_second and seconds."""
@@ -87,6 +93,11 @@ class CheckpointState(Record):
     files: dict[str, str] = {}
     """SHA-256 of the checkpoint's other files."""
 
+    @property
+    def lineage(self) -> object:
+        """Equal for checkpoints that grew from the same first weights."""
+        return self.inputs
+
     @classmethod
     def kept_in(cls, folder: Path) -> list[Self]:
         """Of a stage's checkpoints, newest first. Damage is reported when one is loaded, not here."""
@@ -124,6 +135,15 @@ def read_metrics(folder: Path) -> Iterator[Metrics]:
         with path.open("rb") as lines:
             # A kill, or a writer at work, can leave the last line unfinished.
             yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+def watched_scores(folder: Path) -> dict[str, dict[int, float]]:
+    """By task and step."""
+    scores = defaultdict[str, dict[int, float]](dict)
+    for line in read_metrics(folder):
+        for key in (key for key in line if key.startswith(WATCHED)):
+            scores[key.removeprefix(WATCHED)][int(line["step"])] = line[key]
+    return dict(scores)
 
 
 def recent_metrics(folder: Path) -> list[Metrics]:

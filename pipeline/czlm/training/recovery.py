@@ -13,7 +13,6 @@ from czlm.training.records import (
     METRICS,
     Health,
     RollBack,
-    checkpoint_folder,
     checkpoint_steps,
     read_metrics,
 )
@@ -51,9 +50,9 @@ def decide(plan: Schedule, diverged: Diverged, kept: list[int], clock: tuple[flo
     rate = last.peak_rate if last else plan.peak_rate
     if not diverged.learned and diverged.step <= plan.first_check and plan.far_too_fast(diverged.step):
         # Its loss can look sound while its weights grow past saving, and it has nothing to keep.
-        to, skip_from, new_rate = 0, diverged.step + 1, min(rate, plan.suited_rate)
+        to, skip_from, new_rate = plan.origin, diverged.step + 1, min(rate, plan.suited_rate)
     else:
-        to = max((step for step in kept if step <= diverged.healthy), default=0)
+        to = max((step for step in kept if step <= diverged.healthy), default=plan.origin)
         # The batches that tip a run over come shortly before its loss rises.
         skip_from = max(diverged.healthy - WINDOW, to) + 1
         new_rate = min(rate / 2, plan.suited_rate) if again else rate
@@ -85,7 +84,7 @@ def _advice(job: Job, decided: RollBack) -> str:
             f"{text}No checkpoint was healthy. The same command starts again with {rate}. "
             f"You can also change {job.stage}.learning_rate or {job.stage}.warmup_steps first."
         )
-    healthy = shlex.quote(str(checkpoint_folder(job.folder, decided.to)))
+    healthy = shlex.quote(str(job.checkpoint(decided.to)))
     return (
         f"{text}The last healthy checkpoint is whole, and the same command goes on from it with {rate}. "
         f"To use it as it is, run `czlm export {healthy} --out MODEL`."

@@ -31,6 +31,8 @@ class Schedule(ABC):
     steps: int
     warmup: int
     roll_backs: tuple[RollBack, ...] = field(default=(), kw_only=True)
+    origin: int = field(default=0, kw_only=True)
+    """The step that it starts after. A branch takes over the earlier ones from another run."""
 
     @property
     @abstractmethod
@@ -81,7 +83,11 @@ class Schedule(ABC):
         return skipped
 
     def logs(self, step: int) -> bool:
-        return step % self.settings.log_every == 0 or self.measures(step)
+        return step % self.settings.log_every == 0 or self.measures(step) or self.must_be_scored(step)
+
+    def must_be_scored(self, step: int) -> bool:
+        """Whether the user has asked for this step's scores on the watched tasks, whatever they cost."""
+        return False
 
     def measures(self, step: int) -> bool:
         """Whether this step is followed by a measurement on held-out text."""

@@ -7,11 +7,13 @@ PART.config.json        the transformers config of `model`, and of `generator`
 state.json              the step, the settings and the other files' digests
 """
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from czlm.errors import InputError
 from czlm.training.engine.base import Engine
@@ -65,6 +67,26 @@ def state_for_export(folder: Path, kind: type[State]) -> State:
     if found := damage(folder, kind, skip=(OPTIMIZER,)):
         raise InputError(f"{folder} is damaged: {found}. Choose another checkpoint.")
     return kind.read(folder / STATE)
+
+
+def average(folders: Sequence[Path], like: Path, out: Path, kind: type[CheckpointState]) -> None:
+    """Write a checkpoint with the mean of their weights and the rest of `like`, but no optimizer."""
+    state, total = state_for_export(like, kind), dict[str, Tensor]()
+    configs = {name: digest for name, digest in state.files.items() if name not in (WEIGHTS, OPTIMIZER)}
+    for folder in folders:
+        other = state_for_export(folder, kind)
+        if other.lineage != state.lineage or not configs.items() <= other.files.items():
+            raise InputError(
+                f"{folder} and {like} are not the same model, so their mean would be noise. "
+                "Name checkpoints of one run or of its branches, with one rotary base."
+            )
+        for name, weight in load_file(folder / WEIGHTS).items():
+            total[name] = total.get(name, 0) + weight / len(folders)
+    out.mkdir(parents=True)
+    save_file(total, out / WEIGHTS)
+    for name in configs:
+        shutil.copyfile(like / name, out / name)
+    state.model_copy(update={"files": configs}).write(out / STATE)
 
 
 def load_weights(folder: Path, objective: Objective) -> None:

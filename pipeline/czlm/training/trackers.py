@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from threading import Thread
 from urllib.parse import quote
 
-from czlm.training.records import Metrics, read_metrics
+from czlm.training.records import WATCHED, Metrics, read_metrics
 from czlm.trees import Tree, flatten
 from czlm_core.files import json_digest, remove
 
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 class Tracked:
     id: str
     name: str
+    steps: int
     settings: Tree
     folder: Path
     """For the tracker's own files."""
@@ -58,8 +59,19 @@ def wandb(tracked: Tracked) -> Iterator[tuple[int, Send]]:
         resume=None if offline else "allow",
         settings=wandb.Settings(console="off", silent=True),
     )
+    # W&B takes nothing for a past step, so the watched scores get an axis of their own.
+    run.define_metric(f"{WATCHED}*", step_metric="watched_step")
+
+    def send(line: Metrics) -> None:
+        if scores := {key: value for key, value in line.items() if key.startswith(WATCHED)}:
+            scores["watched_step"] = line["step"]
+        if "loss" in line:
+            run.log(line | scores, step=int(line["step"]), commit=True)
+        else:  # They go with the next step, unless there is none.
+            run.log(scores, commit=run.step > tracked.steps)
+
     try:
-        yield run.step - 1, lambda line: run.log(line, step=int(line["step"]), commit=True)
+        yield run.step - 1, send
     finally:
         run.finish()
 
@@ -84,7 +96,8 @@ def mlflow(tracked: Tracked) -> Iterator[tuple[int, Send]]:
 
     def send(line: Metrics) -> None:
         now, step = round(time.time() * 1000), int(line["step"])
-        client.log_batch(run.info.run_id, [Metric(key, value, now, step) for key, value in line.items()])
+        figures = {key: value for key, value in line.items() if key != "step" or "loss" in line}
+        client.log_batch(run.info.run_id, [Metric(key, value, now, step) for key, value in figures.items()])
 
     client.update_run(run.info.run_id, "RUNNING")
     yield int(run.data.metrics.get("step", 0)), send
@@ -118,13 +131,17 @@ def _mirror(name: str, new: Iterator[Metrics], stage: Path, settings: Tree) -> N
             return
         # The first line holds a time, so it tells a training from one that replaced it.
         # A run that is extended goes back to before its decay, and so gets a curve of its own.
-        identity = json_digest([next(read_metrics(stage)), latest["steps"]])[:16]
-        tracked = Tracked(identity, f"{stage.parent.name}/{stage.name}", settings, stage.parent / FOLDER)
+        first = {
+            key: value for key, value in next(read_metrics(stage)).items() if not key.startswith(WATCHED)
+        }
+        identity = json_digest([first, latest["steps"]])[:16]
+        title = f"{stage.parent.name}/{stage.name}"
+        tracked = Tracked(identity, title, int(latest["steps"]), settings, stage.parent / FOLDER)
         tracked.folder.mkdir(exist_ok=True)
         with TRACKERS[name](tracked) as (held, send):
             for line in chain(read_metrics(stage), new):
-                if line["step"] > held:
+                if line["step"] > held or "loss" not in line:
                     send(line)
-                    held = int(line["step"])
+                    held = max(held, int(line["step"]))
     except Exception as error:
         log.warning("%s failed, and training goes on without it: %s", name, error)

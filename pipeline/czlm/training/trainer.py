@@ -23,7 +23,7 @@ from czlm.training.job import Job
 from czlm.training.model import fast_layers, stock
 from czlm.training.model.attention import Layout, largest_logit, use_packed_attention
 from czlm.training.objective import TRIAL, Scalars
-from czlm.training.records import SUMMARY, TrainingSummary, checkpoint_folder
+from czlm.training.records import SUMMARY, TrainingSummary
 
 MOST_WORKERS = 4
 
@@ -34,7 +34,7 @@ class Trainer:
     def __init__(self, job: Job, group: Group, done: int = 0, setup: preflight.Setup | None = None) -> None:
         """As it is after `done` steps."""
         self.job, self.plan, self.group, self.done = job, job.plan, group, done
-        settings, checkpoint = job.plan.settings, checkpoint_folder(job.folder, done) if done else None
+        settings, checkpoint = job.plan.settings, job.checkpoint(done) if done else None
         hardware, engine = setup or preflight.check(job.plan, group)
         if group.device.type == "cpu":
             process.keep_freed_memory()
@@ -96,7 +96,7 @@ class Trainer:
     def step(self, step: int, own: RankBatch, totals: Mapping[str, float]) -> StepMetrics:
         """`totals` are the counts of every rank's batch, summed."""
         ranks, scalars = self.group.ranks, self.scalars(step, totals)
-
+        self.objective.enter(step)
         prepare = self.objective.look_ahead(own, totals, self.module, self.group)
 
         def backward(micro_batches: list[MicroBatch]) -> tuple[StepMetrics, list[Tensor]]:

@@ -85,7 +85,7 @@ def check(
         if first_reader(key) in unfinished and path.is_dir():
             check_whole(path)
     # What is about to be discarded must not be held against the recipe.
-    empty = Run(run.folder.with_name(f".{run.folder.name}.empty"), run.recipe)
+    empty = Run(run.folder.with_name(f".{run.folder.name}.empty"), run.recipe, stands_for=run.folder)
     needed = run.inputs_needed_by(unfinished)
     check_stages([(empty if name in discarded else run).stages[name] for name in needed], fetch=fetch)
     return found
@@ -114,6 +114,14 @@ def check_recipe(run: Run) -> None:
     for task in recipe.eval.tasks if recipe.pretrain.has_steps else ():  # Now, not after pretraining.
         for method in task.scoring_methods:
             method.check_model("The recipe's model", recipe.model.family.causal, task)
+    names = [task.name for task in recipe.eval.tasks]
+    # A recipe that is extended may watch tasks that the user has replaced.
+    for name in recipe.pretrain.watch if recipe.layers.insist_on("pretrain.watch", "eval.tasks") else ():
+        if name not in names:
+            remedy = f"Choose from {', '.join(names)}" if names else "Add it there"
+            raise InputError(f"pretrain.watch: eval.tasks has no task {name}. {remedy}.")
+    if recipe.pretrain.watch_every and not recipe.pretrain.watch:
+        raise InputError("pretrain.watch_every has no effect without pretrain.watch. Name a task there.")
     if recipe.eval.augment and (
         recipe.pretrain.objective != "rtd" or not recipe.pretrain.has_steps or recipe.embed
     ):

@@ -89,6 +89,9 @@ def _differences(run: Run, lender: Run, stage: str) -> Iterator[tuple[str, str]]
     for place, source in enumerate(sources if stage == "pretrain" and stage in run.trainings else ()):
         if source.weight != (weight := lender.pretraining.mix.get(source.name)):
             yield f"{SOURCES}.{place}.weight={source.weight}", str(weight)
+    for name, share in run.kept_shares.items() if stage == "tokens" else ():
+        if name in recipe.corpus.kept_shares and sources and share != lender.kept_shares.get(name):
+            yield f"select.keep={share} of {name}", str(lender.kept_shares.get(name))
     if stage in lender.stages and (stage in TRAINED_WITH or (stage == "corpus" and sources)):
         built = manifest.fingerprint.inputs if (manifest := Manifest.of(lender.folder / stage)) else {}
         inputs, now = run.stages[stage].inputs(), lender.stages[stage].inputs()

@@ -1,5 +1,6 @@
 """What a recipe would do and cost, worked out before anything runs."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from czlm.stages.corpus.stage import CorpusStage
 from czlm.stages.pretrain.advice import Advice, Allocation, advise
 from czlm.stages.pretrain.speed import TrainingSpeed
 from czlm.stages.stage import Cost, Sizes
-from czlm.stages.tokens.format import TokenIndex
+from czlm.stages.tokens.format import SourceSize, TokenIndex
 from czlm.workflow import checks
 from czlm.workflow.wiring import Run
 from czlm_core.records import Record
@@ -27,6 +28,9 @@ class StageForecast(BaseModel):
     disk_bytes: int | None
     """A rough figure; None where it is unknown or small."""
     cost: Cost | None = None
+    core_hours: float | None = None
+    gpu_hours: float | None = None
+    """These two are None where they are unknown. Only a training's are close; the others are upper limits."""
 
 
 class Hours(BaseModel):
@@ -46,6 +50,8 @@ class Forecast(Record):
     flops: float
     hours: Hours | None
     advice: Advice | None = None
+    passes: float | None = None
+    """How often pretraining sees a token that it trains on, if the sources' sizes are known."""
 
 
 class StudyForecast(Record):
@@ -67,7 +73,8 @@ def forecast(run: Run, benchmark: Path | None = None, allocation: Allocation | N
         model_bytes=4 * (last.parameters + (last.generator_parameters or 0)),
         models=sum(len(task.scoring_methods) for task in scoring.tasks) * scoring.keep_models,
     )
-    stages = []
+    measured = replace(allocation, measured=speed) if allocation else None
+    advice, stages = _advice(run, measured) if measured else None, []
     for name, stage in run.stages.items():
         if found[name].finished:
             stages.append(StageForecast(name=name, state=found[name].reason, units=0, disk_bytes=0))
@@ -75,8 +82,9 @@ def forecast(run: Run, benchmark: Path | None = None, allocation: Allocation | N
         unfetched, disk = stage.needs_fetch(), round(stage.disk_bytes(sizes)) or None
         units = None if unfetched else sum(work.units for work in stage.passes())
         state = "to download and build" if unfetched else "to build"
+        price = _price(run, name, measured, advice)
         stages.append(
-            StageForecast(name=name, state=state, units=units, disk_bytes=disk, cost=costs.get(name))
+            StageForecast(name=name, state=state, units=units, disk_bytes=disk, cost=costs.get(name), **price)
         )
     return Forecast(
         stages=stages,
@@ -86,8 +94,22 @@ def forecast(run: Run, benchmark: Path | None = None, allocation: Allocation | N
         tokens=sum(cost.tokens for cost in costs.values()),
         flops=flops,
         hours=_hours(flops, speed) if speed else None,
-        advice=_advice(run, replace(allocation, measured=speed)) if allocation else None,
+        advice=advice,
+        passes=_passes(run) if run.recipe.pretrain.has_steps else None,
     )
+
+
+def _price(run: Run, name: str, allocation: Allocation | None, advice: Advice | None) -> dict[str, float]:
+    stage = run.stages[name]
+    if name == "pretrain" and advice:
+        return {"gpu_hours": advice.recipe_gpu_hours}
+    if stage.uses_gpu and stage.needs_fetch():  # Its work follows from its files.
+        return {}
+    effort = run.effort_of(name)
+    hours = {"core_hours": effort.cpu_seconds / 3600}
+    if allocation:
+        hours["gpu_hours"] = effort.flops / allocation.flops(run.pretraining.plan()) / 3600
+    return {key: value for key, value in hours.items() if math.isfinite(value)}
 
 
 def _speed_in(benchmark: Path) -> TrainingSpeed:
@@ -103,26 +125,29 @@ def _advice(run: Run, allocation: Allocation) -> Advice:
     if not run.recipe.pretrain.has_steps:
         raise InputError("--gpu-hours sizes a pretraining, and pretrain.steps is 0. Leave one of them out.")
     tokens, source = _corpus_tokens(run)
-    advice = advise(run.pretraining.plan(), allocation, tokens)
+    advice = advise(run.pretraining.plan(), allocation, sum(tokens.values()))
     return advice.model_copy(update={"assumptions": [*advice.assumptions, source]})
 
 
-def _corpus_tokens(run: Run) -> tuple[float, str]:
-    """How many there are, and how that is known."""
+def _passes(run: Run) -> float | None:
+    sizes = {name: SourceSize(0, tokens) for name, tokens in _corpus_tokens(run)[0].items() if tokens}
+    return replace(run.pretraining.plan(), sizes=sizes).passes or None
+
+
+def _corpus_tokens(run: Run) -> tuple[dict[str, int], str]:
+    """How many each source has, and how that is known."""
     if (index := run.folder_of("tokens") / "index.json").exists():
-        tokens = sum(shard.tokens for shard in TokenIndex.read(index).splits["train"])
-        return tokens, f"a corpus of {tokens:,} tokens, as counted"
+        tokens = {name: size.tokens for name, size in TokenIndex.read(index).sizes("train").items()}
+        return tokens, f"a corpus of {sum(tokens.values()):,} tokens, as counted"
     corpus = run.owner_of("corpus").recipe.corpus
     sizes = {
         source.name: CorpusStage(corpus.model_copy(update={"sources": (source,)})).input_bytes()
         for source in corpus.sources
     }
-    known = sum(filter(None, sizes.values()))
+    known = {name: size * run.kept_shares.get(name, 1) for name, size in sizes.items() if size}
     unknown = "".join(f"; the size of {name} is not known" for name, size in sizes.items() if size is None)
-    return (
-        known / BYTES_A_TOKEN,
-        f"{known / 1e9:.3g} GB of text before cleaning, at {BYTES_A_TOKEN} bytes a token{unknown}",
-    )
+    text = f"{sum(known.values()) / 1e9:.3g} GB of text before cleaning, at {BYTES_A_TOKEN} bytes a token"
+    return {name: round(size / BYTES_A_TOKEN) for name, size in known.items()}, text + unknown
 
 
 def _hours(flops: float, speed: TrainingSpeed) -> Hours:

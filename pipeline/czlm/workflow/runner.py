@@ -40,6 +40,7 @@ def run_locally(run: Run, until: str = STAGES[-1], restart: str | None = None) -
         if (run.folder / recipe.STORED).exists():
             _sweep(run, check(run, until, fetch=True))
         recipe.store(run.recipe, run.folder)
+        reserve(run)
         for name in run.until(until):
             state = state_of(run, name)
             if state.finished:
@@ -51,6 +52,12 @@ def run_locally(run: Run, until: str = STAGES[-1], restart: str | None = None) -
                 build.run_pass(work.name)
             build.commit()
             log.info("%s: done in %s", name, console.duration(time.monotonic() - started))
+
+
+def reserve(run: Run) -> None:
+    for name, stage in run.stages.items():
+        if run.owner_of(name) is run and Manifest.of(run.folder / name) is None:
+            stage.reserve()
 
 
 def discard(run: Run, first: str, until: str = STAGES[-1], awaited: Collection[str] = ()) -> None:

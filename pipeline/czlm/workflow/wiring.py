@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,18 +20,19 @@ from czlm.stages.embed.stage import EmbedStage
 from czlm.stages.evaluation.stage import EvalStage
 from czlm.stages.inventory import Inventory
 from czlm.stages.manifest import Manifest
+from czlm.stages.pretrain.branching import Parent
 from czlm.stages.pretrain.records import Summary
 from czlm.stages.pretrain.stage import PretrainStage
 from czlm.stages.pretrain.unchanged import StartStage
 from czlm.stages.release.history import Training, stated_history
 from czlm.stages.release.settings import EmbedTraining
 from czlm.stages.release.stage import ReleaseStage
-from czlm.stages.stage import TRAIN, Stage
+from czlm.stages.stage import TRAIN, Effort, Stage
 from czlm.stages.tokenizer.groups import task_groups
 from czlm.stages.tokenizer.stage import TokenizerStage, expected_size
 from czlm.stages.tokens.stage import TokensStage
 from czlm.stages.training_stage import TrainingStage
-from czlm.training.records import STATE, SUMMARY, checkpoint_steps, read_metrics
+from czlm.training.records import PARENT, STATE, SUMMARY, checkpoint_steps, read_metrics
 from czlm_eval import task_texts
 from czlm_model.hub import is_path, stated_license
 from czlm_model.stored import PRETRAINED
@@ -122,6 +124,8 @@ class Run:
     recipe: Recipe
     ranks: int = 1
     """Training processes that a local run starts."""
+    stands_for: Path | None = None
+    """If this is an empty stand-in for a run that is about to be restarted, that run's folder."""
     _other_recipes: dict[Path, Recipe] = field(default_factory=dict, init=False, compare=False)
 
     def owner_of(self, stage: str, _seen: tuple[Path, ...] = ()) -> "Run":
@@ -181,8 +185,9 @@ class Run:
                 init_from,
                 recipe.model.family.causal,
                 trained_on=partial(trained_in, self.folder),
+                keep=self.kept_shares,
             ),
-            "tokens": TokensStage(recipe.tokens, folders["corpus"], folders["tokenizer"]),
+            "tokens": TokensStage(recipe.tokens, folders["corpus"], folders["tokenizer"], self.kept_shares),
             "pretrain": self.pretraining
             if recipe.pretrain.has_steps
             else StartStage(recipe.model, recipe.tokenizer.trim, folders["tokenizer"], folders["pretrain"]),
@@ -203,12 +208,20 @@ class Run:
                 embed.teacher if embed else None,
                 EmbedTraining(embed.objective, embed.steps, pair_licenses) if embed else None,
                 self.history,
+                self.owner_of("tokens").kept_shares,
             ),
         }
         if embed:
             read = {name: folders[name] for name in self.upstream["embed"]}
             stages["embed"] = EmbedStage(
-                recipe.seed, recipe.model, embed, read, heldout_texts, folders["embed"], self.ranks
+                recipe.seed,
+                recipe.model,
+                embed,
+                read,
+                heldout_texts,
+                folders["embed"],
+                self.ranks,
+                self.kept_shares,
             )
         return {name: stages[name] for name in self.upstream}
 
@@ -220,8 +233,10 @@ class Run:
         """The trainings of its starting model, and its own by stage."""
         earlier = _history_of(self.recipe.model.init_from, (*_seen, self.folder.resolve()))
         recipe, embed, found = self.recipe, self.recipe.embed, {}
-        sources = [*self.owner_of("corpus").recipe.corpus.sources, *recipe.corpus.sources]
-        terms = {source.name: source.license for source in sources if source.license}
+        sources, terms = (
+            [*self.owner_of("corpus").recipe.corpus.sources, *recipe.corpus.sources],
+            self.licenses(),
+        )
         if (start := recipe.model.init_from) and not earlier:
             found["start"] = Training(name="starting model", licenses=_credit(start))
         if (file := self.folder_of("pretrain") / SUMMARY).is_file():
@@ -237,6 +252,28 @@ class Run:
             found["embed"] = Training(name="embedding training", tokens=tokens, licenses=data)
         return earlier, found
 
+    def licenses(self) -> dict[str, str]:
+        """By source, where stated. A branch may have dropped a source that its parent learned from."""
+        found: dict[str, str] = {}
+        checkpoint = self.recipe.pretrain.branch_from
+        if checkpoint and (parent := run_holding(checkpoint)) and parent != self.folder.resolve():
+            with suppress(InputError):  # It may have taken its text from a run that is gone.
+                found = open_run(parent).licenses()
+        sources = [*self.owner_of("corpus").recipe.corpus.sources, *self.recipe.corpus.sources]
+        return found | {source.name: source.license for source in sources if source.license}
+
+    def effort_of(self, stage: str) -> Effort:
+        text_bytes, parameters = self._scale
+        return self.stages[stage].effort(text_bytes, parameters)
+
+    @cached_property
+    def _scale(self) -> tuple[float, int]:
+        """Bytes of text, and the largest model's parameters."""
+        corpus = self.owner_of("corpus").stages.get("corpus")
+        text_bytes = corpus.input_bytes() if corpus else 0
+        sizes = (cost.parameters for each in self.stages.values() if (cost := each.cost()))
+        return math.inf if text_bytes is None else text_bytes, max(sizes, default=0)
+
     def until(self, last: str) -> list[str]:
         """The run's stages up to `last`, which the recipe itself need not have."""
         return [name for name in STAGES[: position(last) + 1] if name in self.stages]
@@ -251,11 +288,21 @@ class Run:
         lenders = [other for name in stages for other in borrowed.get(name, ())]
         return [name for name in self.stages if name in (*stages, *lenders)]
 
+    @property
+    def kept_shares(self) -> dict[str, float]:
+        """Of the sources that have `select`. A run that reuses a corpus may choose its own."""
+        shares = self.owner_of("corpus").recipe.corpus.kept_shares
+        return shares | {
+            name: share for name, share in self.recipe.corpus.kept_shares.items() if name in shares
+        }
+
     @cached_property
     def pretraining(self) -> PretrainStage:
         recipe = self.recipe
         weights = {source.name: source.weight for source in self.owner_of("corpus").recipe.corpus.sources}
         weights |= {source.name: source.weight for source in recipe.corpus.sources if source.name in weights}
+        watched = tuple(task for task in recipe.eval.tasks if task.name in recipe.pretrain.watch)
+        copy = (self.stands_for or self.owner_of("pretrain").folder) / "pretrain" / PARENT
         return PretrainStage(
             seed=recipe.seed,
             model=recipe.model,
@@ -266,11 +313,17 @@ class Run:
             tokens=self.folder_of("tokens"),
             folder=self.folder_of("pretrain"),
             ranks=self.ranks,
+            watched=recipe.eval.model_copy(update={"tasks": watched}) if watched else None,
+            parent=Parent(named, copy) if (named := recipe.pretrain.branch_from) else None,
         )
 
 
 def open_run(folder: Path) -> Run:
     return Run(folder.absolute(), recipes.load_stored(folder))
+
+
+def run_holding(path: Path) -> Path | None:
+    return next((folder for folder in path.resolve().parents if (folder / recipes.STORED).is_file()), None)
 
 
 def _history_of(model: str | None, seen: tuple[Path, ...]) -> list[Training]:

@@ -62,7 +62,7 @@ class StockPretraining(nn.Module):
 def steps(job: PretrainJob, group: Group, micro_tokens: int, *, bf16: bool, compiled: bool) -> Generator[int]:
     """Take one step for each item asked for, and give its count of tokens on this rank."""
     settings, device = job.plan.settings, group.device
-    loader = Loader(Sampler(Store(job.tokens, "train"), job.mix, job.plan, group.ranks), Shapes(micro_tokens))
+    loader = Loader(Sampler(Store(job.tokens, "train"), job.plan, group.ranks), Shapes(micro_tokens))
     batches = [loader.step(step) for step in range(1, DIFFERENT_STEPS + 1)]
     ready = [[micro.to(device).batch for micro in own.micro_batches] for own in batches]
 

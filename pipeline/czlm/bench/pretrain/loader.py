@@ -25,7 +25,7 @@ TIMED_TOKENS = 20_000_000
 
 def measure(stage: PretrainStage, index_tokens: float) -> LoaderSpeed:
     with workload.job_of(stage) as (job, text):
-        sampler = partial(Sampler, Store(job.tokens, "train"), job.mix, job.plan, Ranks())
+        sampler = partial(Sampler, Store(job.tokens, "train"), job.plan, Ranks())
         rate, padding = _rate(sampler())
         cores = sorted(os.sched_getaffinity(0))
         deliveries = [_delivery(sampler(), cores[:count]) for count in (1, 2, 4) if count <= len(cores)]
@@ -78,7 +78,7 @@ def _delivery(sampler: Sampler, cores: list[int]) -> Delivery:
 
 def _seek(tokens: Path, plan: Plan) -> tuple[float, int]:
     started = time.perf_counter()
-    Sampler(Store(tokens, "train"), {}, plan, Ranks()).step(FAR_STEP)
+    Sampler(Store(tokens, "train"), plan, Ranks()).step(FAR_STEP)
     return time.perf_counter() - started, peak_bytes()
 
 

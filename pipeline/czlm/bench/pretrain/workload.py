@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from czlm.errors import InputError
 from czlm.stages.pretrain import rules
 from czlm.stages.pretrain.job import PretrainJob
+from czlm.stages.pretrain.plan import Plan
 from czlm.stages.pretrain.speed import Text
 from czlm.stages.pretrain.stage import PretrainStage
 from czlm.stages.tokens.format import (
@@ -42,15 +42,14 @@ def job_of(stage: PretrainStage) -> Iterator[tuple[PretrainJob, Text]]:
     model = plan.model.model_copy(
         update={"init_from": None, "layers": len(plan.model.kept_layers), "keep_layers": None}
     )
-    plan = replace(plan, model=model, settings=settings, steps=max(plan.steps, MOST_STEPS))
+    steps = max(plan.steps, MOST_STEPS)
+    plan = Plan(plan.seed, model, settings, steps, plan.warmup, plan.vocab_size, mix=plan.mix)
     with tempfile.TemporaryDirectory() as name:
         scratch, real = Path(name), (stage.tokens / "index.json").is_file()
         if not real:
             write_synthetic(scratch, plan.vocab_size)
         tokens = stage.tokens if real else scratch
-        job = PretrainJob(
-            plan=plan, inputs={}, folder=scratch, mix=stage.mix, tokenizer=stage.tokenizer, tokens=tokens
-        )
+        job = PretrainJob(plan=plan, inputs={}, folder=scratch, tokenizer=stage.tokenizer, tokens=tokens)
         yield job, "real" if real else "synthetic"
 
 

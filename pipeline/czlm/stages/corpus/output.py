@@ -19,24 +19,29 @@ from czlm.stages.corpus.report import (
     UNKNOWN_MARKUP,
     CorpusReport,
     Reason,
+    Scores,
     SourceReport,
     TaskReport,
 )
 from czlm.stages.corpus.scratch import ShardStats, encodable, merged, stats_of, table
+from czlm.stages.corpus.selection import Scorer
+from czlm.stages.corpus.settings import Source
 from czlm.stages.corpus.sources import Listing, how_to_convert
 from czlm.stages.corpus.tables import rows_of, write_texts
 from czlm.stages.stage import Workspace
 from czlm_core.files import json_digest
 
 SCHEMA = pa.schema(dict.fromkeys(["id", "text", "source"], pa.string()))
-Row = tuple[str, bytes, str]
+SCORED_SCHEMA = SCHEMA.append(pa.field("score", pa.int32()))
+Row = tuple[str, bytes, str, *tuple[int, ...]]
 COMPRESSION_LEVEL = 3
 
 log = logging.getLogger(__name__)
 
 
 def write(plan: Plan, workspace: Workspace, shard: int) -> None:
-    name = plan.source_of(shard).name
+    name, schema = plan.source_of(shard).name, _schema(plan.source_of(shard))
+    scorer = Scorer(workspace, plan.shards[shard].source) if plan.source_of(shard).select else None
     dropped, boilerplate = dropped_in(plan, workspace, shard), boilerplate_in(plan, workspace, shard)
     chosen = {document for (document,) in rows_of(table(workspace, "chosen", plan.shards[shard].source))}
     stats, digest, heldout = ShardStats(), xxhash.xxh3_128(), list[Row]()
@@ -54,14 +59,20 @@ def write(plan: Plan, workspace: Workspace, shard: int) -> None:
             split = "heldout" if document in chosen else "train"
             stats.count(split, len(text))
             digest.update(f"\0{split}\0{name}\0{id}\0".encode() + text)
+            row: Row = id, text, name
+            if scorer:
+                row = *row, (score := scorer(text))
+                digest.update(f"\0{score}".encode())
+                if document not in chosen:
+                    stats.note_score(score, place, text)
             if document in chosen:
-                heldout.append((id, text, name))
+                heldout.append(row)
             else:
-                yield id, text, name
+                yield row
 
     path = workspace.out / "train" / f"{shard:05d}.parquet"
-    write_texts(path, SCHEMA, train(), COMPRESSION_LEVEL)
-    write_texts(table(workspace, "heldout", shard), SCHEMA, heldout)
+    write_texts(path, schema, train(), COMPRESSION_LEVEL)
+    write_texts(table(workspace, "heldout", shard), schema, heldout)
     if "train" not in stats.amounts:
         path.unlink()
     stats = stats.model_copy(update={"digest": digest.hexdigest()})
@@ -79,12 +90,23 @@ def finish(plan: Plan, workspace: Workspace, _unit: int) -> None:
         _log(source)
         if source.heldout.documents:
             rows = (row for shard in own for row in rows_of(table(workspace, "heldout", shard)))
-            write_texts(workspace.out / "heldout" / f"{index:05d}.parquet", SCHEMA, rows, COMPRESSION_LEVEL)
+            path = workspace.out / "heldout" / f"{index:05d}.parquet"
+            write_texts(path, _schema(listing.source), rows, COMPRESSION_LEVEL)
     CorpusReport(
         sources=sources,
         decontamination=_task_reports(workspace, cleaned),
         digest=json_digest([stats.digest for stats in written]),
     ).write(workspace.out / "report.json")
+
+
+def _schema(source: Source) -> pa.Schema:
+    return SCORED_SCHEMA if source.select else SCHEMA
+
+
+def _scores(all_stats: list[ShardStats]) -> Scores:
+    sizes = sum((stats.scores for stats in all_stats), Counter[int]())
+    bands = {band: each for stats in reversed(all_stats) for band, each in stats.scored.items()}
+    return Scores(bytes=dict(sorted(sizes.items())), examples=dict(bands[band] for band in sorted(bands)))
 
 
 def _source_report(listing: Listing, all_stats: list[ShardStats]) -> SourceReport:
@@ -97,6 +119,7 @@ def _source_report(listing: Listing, all_stats: list[ShardStats]) -> SourceRepor
         **merged(stats.amounts for stats in all_stats),
         dropped=merged(stats.dropped for stats in all_stats),
         edited=merged(stats.edited for stats in all_stats),
+        scores=_scores(all_stats) if listing.source.select else None,
     )
 
 

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from czlm_core.records import Record
 
 EXAMPLES = 3
+SCORE_UNIT = 0.002
+"""A document's score under `select` is a whole number of these, in nats."""
 EVALUATION_TEXT, BROKEN_LETTERS = "evaluation text", "broken letters"
 UNKNOWN_MARKUP = {"wikitext": "unknown wiki markup", "markdown": "template tags and formulas"}
 
@@ -49,6 +51,26 @@ class Reason(_Part):
         )
 
 
+class Scores(_Part):
+    """How the documents of a source with `select` have scored. The corpus holds them all."""
+
+    bytes: dict[int, int] = {}
+    """Of training text, by score."""
+    examples: dict[int, Example] = {}
+    """By score, a few from each part of the range."""
+
+    def lowest_kept(self, share: float) -> int:
+        """The score from which on the documents hold that share of the text, or just more."""
+        left = share * sum(self.bytes.values())
+        for score in sorted(self.bytes, reverse=True):
+            if (left := left - self.bytes[score]) <= 0:
+                return score
+        return min(self.bytes, default=0)
+
+    def bytes_from(self, lowest: int) -> int:
+        return sum(size for score, size in self.bytes.items() if score >= lowest)
+
+
 class SourceReport(_Part):
     """Read = train + held out + dropped, in documents; in bytes, add what the edits took away."""
 
@@ -70,6 +92,7 @@ class SourceReport(_Part):
     """Documents left out, by reason."""
     edited: dict[str, Reason] = {}
     """Documents changed, by reason. One may be changed several times, and dropped afterwards."""
+    scores: Scores | None = None
 
 
 class TaskReport(_Part):
@@ -87,6 +110,7 @@ class TaskReport(_Part):
 
 
 class CorpusReport(Record):
+    format: int = 2
     sources: list[SourceReport]
     """In the recipe's order."""
     decontamination: dict[str, TaskReport] = Field(default_factory=dict)

@@ -14,6 +14,7 @@ from czlm.stages.stage import Workspace
 from czlm_core.records import Record
 
 EXCERPT_CHARS = 200
+SCORES_A_BAND = 10
 INDEX, TASKS = "evaluation.npz", "evaluation.json"
 Step = Literal["clean", "write"]
 Tally = TypeVar("Tally", Amount, Reason)
@@ -70,6 +71,10 @@ class ShardStats(Record):
     evaluation_texts: set[int] = Field(default_factory=set)
     passages: Counter[int] = Field(default_factory=Counter)
     """By task."""
+    scores: Counter[int] = Field(default_factory=Counter)
+    """Bytes of training text, by its score under `select`."""
+    scored: dict[int, tuple[int, Example]] = Field(default_factory=dict)
+    """An example, with its score, from each band of scores."""
     digest: str = ""
     """Of the rows written."""
 
@@ -83,6 +88,11 @@ class ShardStats(Record):
 
     def edit(self, reason: str, place: str, removed: int, excerpt: str, note: str = "") -> None:
         _add(self.edited, reason, removed, place, excerpt, note)
+
+    def note_score(self, score: int, place: str, text: bytes) -> None:
+        self.scores[score] += len(text)
+        if (band := score // SCORES_A_BAND) not in self.scored:
+            self.scored[band] = score, _example(place, text.decode(), "")
 
     def wants_example(self, edit: str) -> bool:
         return edit not in self.edited or len(self.edited[edit].examples) < EXAMPLES
@@ -106,9 +116,12 @@ def _add(reasons: dict[str, Reason], name: str, size: int, place: str, text: str
     reason.documents += 1
     reason.bytes += size
     if len(reason.examples) < EXAMPLES:
-        # Masked before it is cut, so that half a phone number cannot slip through.
-        excerpt = mask(encodable(text[: 2 * EXCERPT_CHARS]))[:EXCERPT_CHARS]
-        reason.examples.append(Example(place=place, text=excerpt, note=note))
+        reason.examples.append(_example(place, text, note))
+
+
+def _example(place: str, text: str, note: str) -> Example:
+    # Masked before it is cut, so that half a phone number cannot slip through.
+    return Example(place=place, text=mask(encodable(text[: 2 * EXCERPT_CHARS]))[:EXCERPT_CHARS], note=note)
 
 
 def utf8_size(text: str) -> int:

@@ -72,6 +72,25 @@ PRESETS: dict[Preset, dict[str, float | tuple[float, ...]]] = {
 }
 
 
+class Selection(Settings):
+    """Keeps the documents of a source that are most like other texts."""
+
+    like: Incidental[tuple[Path, ...]] = Field(min_length=1, json_schema_extra={"format": "word-or-path"})
+    """Text of the kind that you want: files, folders such as `good/`, or the names of other sources."""
+    keep: Incidental[float] = Field(gt=0, le=1)
+    """The share of the source's text to train on. Another value does not clean the corpus again."""
+
+    @field_validator("like", mode="before")
+    @classmethod
+    def _as_list(cls, like: object) -> object:
+        return [like] if isinstance(like, str | Path) else like
+
+    @property
+    def names(self) -> list[str]:
+        """Of sources. A recipe's paths are absolute."""
+        return [str(entry) for entry in self.like if not entry.is_absolute()]
+
+
 class Source(Settings):
     """Files on disk, or a data set on the Hugging Face Hub."""
 
@@ -89,8 +108,10 @@ class Source(Settings):
     """The Hub data set's branch, tag or commit. The report records the commit that was fetched."""
     limit_gb: float | None = Field(default=None, gt=0)
     """Fetch only the first so many gigabytes of the Hub data set's text."""
-    weight: Incidental[float] = Field(default=1, gt=0)
+    weight: Incidental[float] = Field(default=1, ge=0)
     """Training sees the source this many times as often as its size alone would give it."""
+    select: Selection | None = None
+    """Train only on the best share of it."""
     license: Incidental[str | None] = None
     """The licence of the text, for the report and the model card."""
     format: Format | None = None
@@ -177,4 +198,15 @@ class CorpusSettings(Reusable):
         for name, count in Counter(source.name for source in sources).items():
             if count > 1:
                 raise ValueError(f"{count} sources are called {name!r}. Give each its own `name`.")
+        for source in sources:
+            others = [other.name for other in sources if other is not source]
+            for name in set(source.select.names if source.select else ()) - set(others):
+                choice = f"Name one of {', '.join(others)}, or write" if others else "Write"
+                problem = f"`select.like` of {source.name}: there is no other source {name}"
+                raise ValueError(f"{problem}. {choice} a folder as {name}/.")
         return sources
+
+    @property
+    def kept_shares(self) -> dict[str, float]:
+        """Of the sources that have `select`."""
+        return {source.name: source.select.keep for source in self.sources if source.select}

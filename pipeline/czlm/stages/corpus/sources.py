@@ -53,6 +53,13 @@ def list_sources(settings: CorpusSettings) -> tuple[Listing, ...]:
     return tuple(_list(source, round(settings.max_record_mb * 1e6)) for source in settings.sources)
 
 
+def examples_of(source: Source, settings: CorpusSettings) -> list[Listing]:
+    """Of the paths under its `select.like`."""
+    paths = (entry for entry in (source.select.like if source.select else ()) if entry.is_absolute())
+    limit = round(settings.max_record_mb * 1e6)
+    return [_list(Source(name="select.like", path=path), limit) for path in paths]
+
+
 def _list(source: Source, limit: int) -> Listing:
     if source.path is None:
         if (copy := hub.local_copy(source)) is None:

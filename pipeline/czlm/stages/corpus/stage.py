@@ -16,9 +16,10 @@ from czlm.stages.corpus.plan import Plan, make_plan
 from czlm.stages.corpus.readers import read
 from czlm.stages.corpus.report import CorpusReport
 from czlm.stages.corpus.settings import CorpusSettings, Source
-from czlm.stages.corpus.sources import content_digest, list_sources, require_files
+from czlm.stages.corpus.sources import content_digest, examples_of, list_sources, require_files
 from czlm.stages.inputs import INPUTS
 from czlm.stages.stage import Effort, Pass, Sizes, Stage, call, within
+from czlm_core.files import json_digest
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,27 @@ class CorpusStage(Stage):
             return Pass(name, run, units, min(workers, units), only=partial(_only, function, plan, arguments))
 
         shards = len(plan.shards)
-        return [
+        passes = [
             step("prepare", "prepare:prepare", 1 + len(plan.spools), self.eval_texts),
             step("clean", "clean:clean", shards),
             step("boilerplate", "duplicates:find_boilerplate", plan.buckets),
             step("rehash", "duplicates:rehash", shards),
             step("duplicates", "duplicates:find_duplicates", plan.buckets),
             step("heldout", "heldout:choose", 1),
+            step("select", "selection:train", len(self.settings.kept_shares)),
             step("write", "output:write", shards),
             step("report", "output:finish", 1),
         ]
+        return [work for work in passes if work.units]
 
     def inputs(self) -> dict[str, str | None]:
-        return {listing.source.name: content_digest(listing) for listing in list_sources(self.settings)}
+        digests = {listing.source.name: content_digest(listing) for listing in list_sources(self.settings)}
+        for source in self.settings.sources:
+            if source.select:
+                names = sorted(source.select.names)
+                files = list(map(content_digest, examples_of(source, self.settings)))
+                digests[f"{source.name}'s select.like"] = json_digest([names, files]) if all(files) else None
+        return digests
 
     def input_files(self) -> dict[str, dict[str, Path]]:
         listings = (listing for listing in list_sources(self.settings) if listing.source.path)
@@ -112,6 +121,8 @@ class CorpusStage(Stage):
             if listing.source.path:
                 require_files(listing)
                 next(read(listing.files[0]), None)
+            if listing.source.select:
+                call("corpus.selection:check", listing.source, self.settings)
 
     def digest(self, folder: Path) -> str:
         return CorpusReport.of(folder).digest

@@ -58,8 +58,10 @@ def of_tables(
                 left_out["not relevant"] += 1
 
 
-def of_corpus(corpus: Path, settings: EmbedSettings, left_out: Counter[str]) -> Iterator[Example]:
-    for _, text in sample(corpus, "train", int(settings.corpus_mb * 1e6)):
+def of_corpus(
+    corpus: Path, keep: Mapping[str, float], settings: EmbedSettings, left_out: Counter[str]
+) -> Iterator[Example]:
+    for _, text in sample(corpus, "train", int(settings.corpus_mb * 1e6), keep):
         yield from _passages(text, settings, left_out)
 
 

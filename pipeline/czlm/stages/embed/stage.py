@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from glob import escape
 from itertools import islice
 from pathlib import Path
@@ -24,7 +24,7 @@ from czlm.training import origin
 from czlm.training.records import checkpoint_steps
 from czlm.training.schedule import warmup_of
 from czlm.training.settings import ModelSettings
-from czlm_core.files import folder_digest
+from czlm_core.files import folder_digest, json_digest
 from czlm_core.hub import size_of
 from czlm_model.hub import is_path, locate
 from czlm_model.stored import StoredModel
@@ -50,6 +50,8 @@ class EmbedStage(TrainingStage):
     """By task, the texts that must not be trained on."""
     folder: Path
     ranks: int = 1
+    keep: Mapping[str, float] = field(default_factory=dict)
+    """The share to read of each source of the corpus that has `select`."""
 
     @classmethod
     def files_in(cls, folder: Path) -> tuple[str, ...]:
@@ -62,9 +64,11 @@ class EmbedStage(TrainingStage):
 
     def inputs(self) -> dict[str, str | None]:
         teacher = {TEACHER: origin.whole_digest(self.settings.teacher)} if self.settings.teacher else {}
-        return teacher | {
-            f"the pairs {source.name}": sources.digest_of(source) for source in self.settings.pairs
-        }
+        pairs = {f"the pairs {source.name}": sources.digest_of(source) for source in self.settings.pairs}
+        selected = (
+            {"the selected text": json_digest(self.keep)} if self.keep and CORPUS in self.upstream else {}
+        )
+        return {**teacher, **pairs, **selected}
 
     def input_files(self) -> dict[str, dict[str, Path]]:
         paths = {f"the pairs {source.name}": source.path for source in self.settings.pairs}
@@ -150,7 +154,10 @@ class EmbedStage(TrainingStage):
             InputFiles.of(self.input_files()).write(self.folder / INPUTS, indent=None)
         left_out: Counter[str] = Counter()
         if name == CORPUS:
-            found, single = examples.of_corpus(self.upstream[CORPUS], self.settings, left_out), True
+            found, single = (
+                examples.of_corpus(self.upstream[CORPUS], self.keep, self.settings, left_out),
+                True,
+            )
         else:
             source = self.settings.pairs[unit]
             found, single = sources.examples_of(source, self.settings, left_out), source.single

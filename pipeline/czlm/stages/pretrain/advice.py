@@ -20,6 +20,8 @@ ENOUGH_TOKENS = {"causal": 20, "mlm": 100, "rtd": 100}
 """For each parameter. With fewer, a smaller model makes better use of the budget."""
 MOST_PASSES = 20
 """Further ones over the same text are taken to add nothing."""
+FRESH_PASSES = 4
+"""Up to these, repeated text is nearly as good as new text (Muennighoff and others, 2023)."""
 GPUS_A_NODE = 8
 LAUNCH_SECONDS, HOP_SECONDS, NODE_HOP_SECONDS = 20e-6, 1e-6, 5e-6
 """The latency of a collective: to start it, and for each hop of its ring within a node and between nodes."""
@@ -136,7 +138,7 @@ def advise(plan: Plan, allocation: Allocation, corpus_tokens: float | None) -> A
         for each in others or [own]
     ]
     fed = [each for each in useful if each.tokens >= enough * each.parameters]
-    recipe_seconds = plan.tokens_until(plan.steps) / own.tokens_per_second
+    recipe_seconds = (plan.tokens_until(plan.steps) - plan.tokens_until(plan.origin)) / own.tokens_per_second
     return Advice(
         card=allocation.card_name,
         devices=allocation.devices,
@@ -159,7 +161,7 @@ def _option(
         model = ModelSettings(architecture=plan.model.architecture, size=size)
         generator = GeneratorSettings(**plan.settings.generator.model_dump() | suited_to(model)["generator"])
         settings = plan.settings.model_copy(update={"generator": generator})
-        plan = Plan(plan.seed, model, settings, plan.steps, plan.warmup, plan.vocab_size)
+        plan = replace(plan, model=model, settings=settings)
     footprint = _footprint(plan, allocation.devices, zero=plan.settings.uses_zero(allocation.devices))
     computing = plan.flops / allocation.devices / allocation.flops(plan)
     exchanging = plan.steps * allocation.exchange(footprint)

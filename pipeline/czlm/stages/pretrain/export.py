@@ -1,6 +1,7 @@
 """A checkpoint as stock transformers folders, and the outputs that those must reproduce."""
 
 import copy
+import logging
 from pathlib import Path
 
 import torch
@@ -22,6 +23,8 @@ from czlm_model.families import positions_of
 from czlm_model.loading import Model, load_tokenizer
 from czlm_model.stored import StoredModel
 
+log = logging.getLogger(__name__)
+
 
 def export(checkpoint: Path, tokenizer: Path, out: Path) -> None:
     """Write `out/model` and, for rtd, `out/generator`; for ModernBERT with rtd, `out/detector` too."""
@@ -32,6 +35,10 @@ def export(checkpoint: Path, tokenizer: Path, out: Path) -> None:
             "Restore that one, or build it again from the same recipe and texts."
         )
     plan, objective = state.plan, start.load_objective(state.plan, checkpoint)
+    if state.step <= plan.causal_steps:
+        log.warning(
+            "Up to step %d the model only predicts next tokens, so it is no encoder yet.", plan.causal_steps
+        )
     # A model that was continued has met all of its positions, and both token types, before.
     continued = plan.model.init_from is not None
     limit = max(
@@ -72,7 +79,7 @@ def record_probes(trainer: Trainer) -> None:
     ids = torch.tensor([[token for own in encoded for token in own.input_ids]], device=device)
     types = [kind for own in encoded for kind in own.get("token_type_ids", [0] * len(own.input_ids))]
     positions = torch.cat([torch.arange(length) for length in lengths])[None].to(device)
-    layout = Layout.of(positions, None, torch.float32)
+    layout = Layout.of(positions, None, torch.float32)._replace(causal=trainer.plan.model.family.causal)
     assert isinstance(trainer.objective, Pretraining)
     outputs = trainer.objective.eval().probe(ids, positions, torch.tensor([types], device=device), layout)
     parts = {name: output[0].split(lengths) for name, output in outputs.items()}

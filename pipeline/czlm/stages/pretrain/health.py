@@ -1,6 +1,6 @@
 """Signs, in the metrics on held-out text, that a run is spending its allocation on nothing."""
 
-from czlm.stages.pretrain.plan import Plan
+from czlm.stages.pretrain.plan import FIRST_CHECK_STEPS, Plan
 from czlm.training.records import Metrics
 from czlm.training.schedule import FAR_OFF
 
@@ -16,7 +16,7 @@ def doubtful_rate(plan: Plan) -> str | None:
     """What can be said before a run starts."""
     if plan.model.init_from or plan.model.initialisation == "stock":
         return None
-    if 1 / FAR_OFF < plan.peak_rate / plan.suited_rate < FAR_OFF:
+    if not plan.settings.learning_rate or 1 / FAR_OFF < plan.peak_rate / plan.suited_rate < FAR_OFF:
         return None
     return (
         f"pretrain.learning_rate is {plan.peak_rate:.2g}, but about {plan.suited_rate:.2g} suits this model, "
@@ -33,7 +33,8 @@ def warnings(line: Metrics, loss: float, plan: Plan) -> dict[str, str]:
             "a divergence. czlm rolls back if one comes. A lower pretrain.learning_rate or a higher "
             "pretrain.weight_decay keeps them smaller."
         )
-    due = step >= plan.first_check
+    relearning = plan.causal_steps and 0 < step - plan.causal_steps < FIRST_CHECK_STEPS
+    due = step >= plan.first_check and not relearning
     if not due and step < plan.steps:
         return found
     remedy = (

@@ -1,14 +1,18 @@
 """A checkpoint's record, and whether the steps behind it are those that a plan would have taken."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from pydantic import field_validator
 
 from czlm.stages.manifest import changes
 from czlm.stages.pretrain.plan import Plan, shaping_keys
 from czlm.stages.pretrain.records import TrainingRecord
+from czlm.stages.tokens.format import SourceSize
 from czlm.stages.training_stage import check_fits
 from czlm.training.records import CheckpointState
+from czlm_core import records
 
 SCHEDULE_KEYS = tuple(
     f"pretrain.{key}"
@@ -25,32 +29,64 @@ class State(TrainingRecord, CheckpointState):
     warmup: int
     peak_rate: float | None = None
     """Unless `pretrain.learning_rate` gives it."""
+    causal_steps: int = 0
     mix: dict[str, float]
     """Each source's weight."""
+    sizes: dict[str, SourceSize] = {}
+    parent: "State | None" = None
+    """Of the checkpoint that the run branched from."""
+
+    @field_validator("parent", mode="before")
+    @classmethod
+    def _migrated(cls, parent: Any) -> Any:
+        if isinstance(parent, dict):
+            records.migrate(parent, cls.migrations, cls.model_fields["format"].default, "A parent's state")
+        return parent
 
     @property
     def plan(self) -> Plan:
-        return Plan(
-            self.seed, self.model, self.pretrain, self.steps, self.warmup, self.vocab_size, self.peak_rate
+        plan = Plan(
+            *(self.seed, self.model, self.pretrain, self.steps, self.warmup, self.vocab_size),
+            kept_rate=self.peak_rate,
+            causal_steps=self.causal_steps,
+            mix=self.mix,
+            sizes=self.sizes,
         )
+        return self.parent.followed_by(plan) if self.parent else plan
+
+    @property
+    def lineage(self) -> object:
+        return self.parent.lineage if self.parent else (self.seed, self.model.shape(), self.inputs)
+
+    def followed_by(self, plan: Plan) -> Plan:
+        """That plan's later steps, after the steps behind this checkpoint."""
+        return replace(plan, parent=replace(self.plan, roll_backs=self.roll_backs), origin=self.step)
 
 
-def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None], mix: dict[str, float]) -> Plan:
+def keeping(plan: Plan, state: State) -> Plan:
+    """With what the checkpoint's run has settled, wherever the recipe leaves that open."""
+    new, old = plan.settings, state.pretrain
+    # A longer run must not move a warm-up or causal steps that are over, nor the rate of past steps.
+    if new.warmup_steps is None and old.warmup_steps is None:
+        plan = replace(plan, warmup=state.warmup)
+    if new.causal_share == old.causal_share:
+        plan = replace(plan, causal_steps=state.causal_steps)
+    if new.learning_rate is None and old.learning_rate is None:
+        plan = replace(plan, kept_rate=state.peak_rate)
+    # A run goes on with the arithmetic and the weight decay that it began with.
+    unset = {"exchange_precision": "auto", "weight_decay": None}
+    kept = {key: getattr(old, key) for key in unset if getattr(new, key) == unset[key]}
+    return replace(plan, settings=new.model_copy(update=kept))
+
+
+def continuing(plan: Plan, states: list[State], inputs: dict[str, str | None]) -> Plan:
     """The plan as it continues these checkpoints; an error if it would make their work stale."""
     if not states:
         return plan
-    newest = states[0]
-    if plan.settings.warmup_steps is None and newest.pretrain.warmup_steps is None:
-        plan = replace(plan, warmup=newest.warmup)  # A longer run must not move a warm-up that is over.
-    if newest.pretrain.learning_rate is None:
-        plan = replace(plan, kept_rate=newest.peak_rate)  # Nor the rate at which the past steps were taken.
-    # A run goes on with the arithmetic and the weight decay that it began with.
-    unset = {"exchange_precision": "auto", "weight_decay": None}
-    kept = {key: getattr(newest.pretrain, key) for key in unset if getattr(plan.settings, key) == unset[key]}
-    plan = replace(plan, settings=plan.settings.model_copy(update=kept))
+    plan = keeping(plan, newest := states[0])
     changed = changes(
         shaping_keys(newest.seed, newest.model, newest.pretrain) | {"weight of": newest.mix},
-        shaping_keys(plan.seed, plan.model, plan.settings) | {"weight of": mix},
+        shaping_keys(plan.seed, plan.model, plan.settings) | {"weight of": dict(plan.mix)},
     )
     fatal = [text for key, text in changed.items() if not key.startswith(SCHEDULE_KEYS)]
     check_fits("pretrain", newest, fatal, dict.fromkeys(newest.inputs, "") | inputs)
@@ -84,9 +120,9 @@ def _extends(plan: Plan, states: list[State]) -> bool:
     taken = states[0].plan
     branch = next((state for state in states if state.step == taken.decay_start), None)
     longer = taken.settings.schedule == "wsd" and plan.steps > taken.steps
-    return longer and branch is not None and leads_to(plan, branch)
+    return longer and (leads_to(plan, branch) if branch else taken.decay_start == taken.origin > 0)
 
 
-def _shape(plan: Plan, step: int) -> tuple[int, int, float]:
+def _shape(plan: Plan, step: int) -> tuple[object, ...]:
     phase = plan.phase_at(step)
-    return phase.seq_len, phase.batch_tokens, phase.mask_rate
+    return phase.batch_tokens, *phase.problem

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from czlm import migrate
 from czlm.stages.pretrain.settings import PretrainSettings
-from czlm.training.records import TrainingSummary
+from czlm.training.records import RollBack, TrainingSummary
 from czlm.training.settings import ModelSettings
 from czlm_core.records import Record
 
@@ -22,6 +22,15 @@ class SourceShare(BaseModel):
     """Of the tokens that training sees."""
     epochs: float
     """Over the whole schedule."""
+
+
+class Branching(BaseModel):
+    step: int
+    """The last that the earlier run took."""
+    changes: list[str]
+    """How the settings after it differ."""
+    roll_backs: tuple[RollBack, ...]
+    """The earlier run's."""
 
 
 class TrainingRecord(Record):
@@ -45,6 +54,8 @@ class Summary(TrainingRecord, TrainingSummary):
     max_length: int
     unigram_entropy: float
     sources: list[SourceShare]
+    branchings: list[Branching] = []
+    """Oldest first. The other figures include those runs' steps."""
 
 
 class Probe(BaseModel):

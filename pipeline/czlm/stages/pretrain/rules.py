@@ -9,7 +9,7 @@ from czlm_model.families import positions_of, those_with
 
 
 def check(plan: Plan) -> None:
-    for problems in _objective(plan), _generator(plan), _schedule(plan), _origin(plan):
+    for problems in _objective(plan), _generator(plan), _schedule(plan), _phases(plan), _origin(plan):
         for problem in problems:
             raise InputError(problem)
 
@@ -35,6 +35,10 @@ def _objective(plan: Plan) -> Iterator[str]:
         yield f"pretrain.pair_task: {architecture} has no head for pairs. Use {others}, or set none."
     if settings.pair_task != "none" and not settings.two_segments:
         yield "pretrain.pair_task needs documents of two segments. Raise pretrain.two_segments above 0."
+    if settings.causal_share and (settings.objective, settings.pair_task) != ("mlm", "none"):
+        yield "pretrain.causal_share needs the objective mlm, and no pair_task. Set it to 0."
+    if settings.causal_share and not plan.model.family.packed:
+        yield f"pretrain.causal_share: czlm cannot make the attention of {architecture} causal. Set it to 0."
     if settings.objective != "rtd":
         for key, used in (
             ("generator.training", settings.generator.training != "mle"),
@@ -76,7 +80,18 @@ def _schedule(plan: Plan) -> Iterator[str]:
         yield "pretrain.tokens and pretrain.flops are both set. Keep one budget."
     if plan.warmup > plan.steps:
         yield f"pretrain.warmup_steps: {plan.warmup} is more than the run's {plan.steps} steps. Lower it."
-    for number, phase in enumerate(plan.phases):
+    if settings.learning_rate and settings.rate_factor != 1:
+        yield "pretrain.rate_factor scales the default rate, but pretrain.learning_rate is set. Keep one."
+    if plan.causal_steps >= plan.steps:
+        yield (
+            f"pretrain.causal_share: the first {plan.causal_steps:,} steps are causal, so none would be "
+            "masked. Raise the budget, or lower the share."
+        )
+
+
+def _phases(plan: Plan) -> Iterator[str]:
+    settings = plan.settings
+    for number, phase in enumerate(plan.written_phases):
         key = f"pretrain.phases.{number - 1}" if number else "pretrain"
         if phase.end < phase.start:
             yield f"pretrain.phases.{number}.start comes before the phase above it. Put the phases in order."
@@ -87,6 +102,13 @@ def _schedule(plan: Plan) -> Iterator[str]:
             )
         if settings.micro_batch_tokens and settings.micro_batch_tokens < phase.seq_len:
             yield f"pretrain.micro_batch_tokens is less than one sequence. Raise it to {phase.seq_len}."
+        if unknown := sorted(phase.weights.keys() - plan.mix.keys()):
+            yield f"{key}.weights: there is no source {unknown[0]}. Choose from {', '.join(plan.mix)}."
+        if (sources := plan.sizes or plan.mix) and not any(phase.weights.get(name, 1) for name in sources):
+            place = f"{key}.weights" if number else "corpus.sources"
+            yield f"{place}: every source that has text has the weight 0. Raise one."
+        if phase.rotary_base and not plan.model.family.rotary:
+            yield f"{key}.rotary_base: {plan.model.architecture} has no rotary positions. Remove it."
 
 
 def _origin(plan: Plan) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The `pretrain` section of a recipe."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -43,6 +44,12 @@ class PhaseSettings(Settings):
     """Tokens in a step from here on."""
     mask_rate: MaskRate | None = None
     """Share of tokens masked from here on."""
+    weights: dict[str, NonNegativeFloat] = {}
+    """New weights of sources from here on, by name. The others keep theirs."""
+    prefer_long: Annotated[int, Field(ge=1, le=64)] | None = None
+    """From here on, each sequence is the one with the longest document of this many candidates."""
+    rotary_base: Annotated[float, Field(gt=1)] | None = None
+    """The base of the rotary positions from here on, in the layers that see the whole sequence."""
 
 
 class PretrainSettings(TrainingSettings, Reusable):
@@ -50,6 +57,10 @@ class PretrainSettings(TrainingSettings, Reusable):
     """Masked or causal language modelling, or replaced-token detection. Follows `model.architecture`."""
     optimizer: Literal["muon", "adamw"] = "muon"
     """`muon` takes the weight matrices, and leaves the rest to AdamW. With `model.init_from`: `adamw`."""
+    rate_factor: PositiveFloat = 1.0
+    """Times the default learning rate. The study `pilot` finds the value for a large run."""
+    causal_share: Annotated[float, Field(ge=0, le=0.9)] = 0.0
+    """With `mlm`, the model first predicts the next token, for this share of the budget."""
     pair_task: Literal["none", "nsp", "sop"] = "none"
     """Also predict the next sentence, or the sentence order (BERT and ALBERT)."""
     two_segments: Annotated[float, Field(ge=0, le=1)] = 0.9
@@ -69,7 +80,13 @@ class PretrainSettings(TrainingSettings, Reusable):
     batch_tokens: PositiveInt = 32_768
     """Tokens in an optimizer step over all ranks; a multiple of `seq_len`."""
     phases: tuple[PhaseSettings, ...] = ()
-    """Later changes of the length, the batch or the mask rate."""
+    """Later changes of the length, the batch, the mask rate or the mix of sources."""
+    branch_from: Incidental[Path | None] = None
+    """Another run's checkpoint to go on from, with its optimizer and its place in the data."""
+    watch: Incidental[tuple[str, ...]] = ()
+    """Names of `eval.tasks` to score on checkpoints while training goes on."""
+    watch_every: Incidental[PositiveInt | None] = None
+    """Steps between those scores. Unset: as many checkpoints as cost under 3% of the training."""
     detection_weight: PositiveFloat = 50.0
     """Weight of the discriminator's loss."""
     label_smoothing: Annotated[float, Field(ge=0, lt=0.5)] = 0.0

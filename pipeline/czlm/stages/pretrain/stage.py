@@ -1,7 +1,7 @@
 """Pretraining as a stage of the pipeline."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from czlm.errors import InputError
 from czlm.stages.manifest import MANIFEST, Manifest
-from czlm.stages.pretrain import health, history, rules
+from czlm.stages.pretrain import branching, health, history, rules
 from czlm.stages.pretrain.job import PretrainJob
 from czlm.stages.pretrain.plan import Plan, shaping_keys
 from czlm.stages.pretrain.records import PROBES, TOKENIZER_COPY
@@ -21,6 +21,7 @@ from czlm.stages.training_stage import TrainingStage, training_files
 from czlm.training import origin
 from czlm.training.settings import ModelSettings
 from czlm_core.files import folder_digest, json_digest
+from czlm_eval import EvalSettings
 from czlm_model.hub import on_disk
 from czlm_model.stored import PRETRAINED, StoredModel
 from czlm_tokenizer import FILES
@@ -30,7 +31,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PretrainStage(TrainingStage):
-    files: ClassVar = (*training_files(PRETRAINED, PROBES), *within([TOKENIZER_COPY], [*FILES, MANIFEST]))
+    files: ClassVar = (
+        *training_files(PRETRAINED, PROBES),
+        *within([TOKENIZER_COPY], [*FILES, MANIFEST]),
+    )
 
     seed: int
     model: ModelSettings
@@ -42,12 +46,23 @@ class PretrainStage(TrainingStage):
     tokens: Path
     folder: Path
     ranks: int = 1
+    watched: EvalSettings | None = None
+    """With the tasks of `pretrain.watch` alone."""
+    parent: branching.Parent | None = None
 
     def shape(self) -> dict[str, JsonValue]:
         return shaping_keys(self.seed, self.model, self.settings) | {"weights": dict(self.mix)}
 
     def inputs(self) -> dict[str, str | None]:
-        return {key: origin.digest(name) for key, name in self.models().items()}
+        digests = {key: origin.digest(name) for key, name in self.models().items()}
+        if self.parent:
+            state = self._known_parent()
+            digests[branching.KEY] = json_digest(state.files) if state else None
+        return digests
+
+    def reserve(self) -> None:
+        if self.parent:
+            self.parent.keep()
 
     def check(self) -> None:
         rules.check(plan := self.plan())
@@ -68,17 +83,24 @@ class PretrainStage(TrainingStage):
         return json_digest([folder_digest(folder / part) for part in ("model", "generator")])
 
     def cost(self) -> Cost:
+        """A branch's is that of its own steps."""
         plan = self.plan()
         rules.check(plan)
         parameters, *generator = map(plan.parameters, plan.models)
-        return Cost(parameters, plan.steps, plan.tokens_until(plan.steps), plan.flops, *generator)
+        tokens = plan.tokens_until(plan.steps) - plan.tokens_until(plan.origin)
+        flops = plan.flops - plan.flops_until(plan.origin)
+        return Cost(parameters, plan.steps - plan.origin, tokens, flops, *generator)
 
     def plan(self) -> Plan:
-        """The plan, as it continues the checkpoints that there are."""
-        index = self.tokens / "index.json"
-        vocab_size = TokenIndex.read(index).vocab_size if index.exists() else self.asked_vocab_size
-        plan = Plan.of(self.seed, self.model, self.settings, vocab_size)
-        return history.continuing(plan, history.State.kept_in(self.folder), self._digests(), self.mix)
+        """The plan, as it continues its parent and the checkpoints that there are."""
+        index, digests = self._index(), self._digests()
+        plan = Plan.of(
+            self.seed, self.model, self.settings, index.vocab_size if index else self.asked_vocab_size
+        )
+        plan = replace(plan, mix=self.mix, sizes=index.sizes("train") if index else {})
+        if parent := self._parent_state():
+            plan = branching.branched(plan, parent, digests["the tokenizer"])
+        return history.continuing(plan, history.State.kept_in(self.folder), digests)
 
     def job(self) -> PretrainJob:
         """All that a rank needs. It fails here, before any rank can be left waiting for another."""
@@ -95,7 +117,9 @@ class PretrainStage(TrainingStage):
             plan=plan,
             inputs=inputs,
             folder=self.folder,
-            mix=self.mix,
+            parent=self.parent,
+            parent_state=self._parent_state(),
+            watched=self.watched,
             tokenizer=self.tokenizer,
             tokens=self.tokens,
         )
@@ -106,6 +130,27 @@ class PretrainStage(TrainingStage):
             "pretrain.generator.init_from": self.settings.generator.init_from,
         }
         return {key: name for key, name in names.items() if name}
+
+    def _known_parent(self) -> history.State | None:
+        """Once the branch has checkpoints, it needs no more than their record of it."""
+        assert self.parent
+        return self.parent.state() or next((own.parent for own in history.State.kept_in(self.folder)), None)
+
+    def _parent_state(self) -> history.State | None:
+        if not self.parent:
+            return None
+        if not (state := self._known_parent()):
+            raise InputError(
+                f"{branching.KEY}: {self.parent.named} is no checkpoint, or its run has deleted it. Name a "
+                "folder in RUN/pretrain/checkpoints, and list in `milestones` the steps that must stay."
+            )
+        if not state.sizes and (index := self._index()):  # It has no record of them, so they must be today's.
+            sizes = {name: size for name, size in index.sizes("train").items() if name in state.mix}
+            return state.model_copy(update={"sizes": sizes})
+        return state
+
+    def _index(self) -> TokenIndex | None:
+        return TokenIndex.read(file) if (file := self.tokens / "index.json").exists() else None
 
     def _digests(self) -> dict[str, str | None]:
         return self.digests({"the tokenizer": self.tokenizer, "the corpus": self.tokens})

@@ -75,6 +75,8 @@ class Contents:
     """Both by stage."""
     licenses: Mapping[str, str | None] = field(default_factory=dict)
     """Of the corpus's sources, by name."""
+    kept_shares: Mapping[str, float] = field(default_factory=dict)
+    """Of those that have `select`."""
     start: str | None = None
     teacher: str | None = None
     embedding: EmbedTraining | None = None

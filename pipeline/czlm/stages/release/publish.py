@@ -1,19 +1,31 @@
 """Uploads one released folder to the Hub in one commit."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, constants, get_token
+from huggingface_hub import (
+    CommitOperation,
+    CommitOperationAdd,
+    CommitOperationDelete,
+    HfApi,
+    ModelInfo,
+    constants,
+    get_token,
+    metadata_load,
+    metadata_save,
+)
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from czlm.errors import Failure, InputError
 from czlm.stages.inventory import check_whole
 from czlm.stages.release.contents import Contents, ReleasedModel, evaluated_models, sound
-from czlm.stages.release.history import stated_history
+from czlm.stages.release.history import HISTORY_KEY, stated_history
 from czlm.stages.release.leaks import leaks
 from czlm.stages.release.names import CARD, CARD_NAME_LINE, EMBEDDER, models_in
+from czlm.stages.release.privacy import scrub
 from czlm.stages.release.settings import ReleaseSettings
 from czlm_core.errors import causes_of
 from czlm_core.files import files_under
@@ -23,6 +35,17 @@ from czlm_model.stored import StoredModel
 log = logging.getLogger(__name__)
 
 SIGN_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
+MILESTONE_CARD = """# {repo} at step {step}
+
+These are the weights after {step:,} steps of pretraining, for studying how the model learns.
+The finished model is on the branch `main`, whose card gives the data, the settings and the licence.
+
+```python
+from transformers import AutoModel
+
+model = AutoModel.from_pretrained("{repo}", revision="step-{step}")
+```
+"""
 
 
 @dataclass(frozen=True)
@@ -34,6 +57,8 @@ class Upload:
     public: bool
     files: dict[str, Path]
     """By their path in the repository."""
+    revision: str | None = None
+    """The branch of a milestone, which holds these files alone."""
 
 
 def plan(folder: Path, repo: str, scratch: Path, *, public: bool) -> Upload:
@@ -51,12 +76,20 @@ def plan(folder: Path, repo: str, scratch: Path, *, public: bool) -> Upload:
         # An earlier czlm may have released it unchecked. A network runs only if its config names a class.
         if (stored := StoredModel(folder)).stock_class or stored.has_ngrams:
             _check_health(ReleasedModel(folder.name, stored, stored.kind), folder)
-    if found := leaks(released):
-        raise InputError(f"{folder} was not published: {'; '.join(found)}. Remove that and publish again.")
-    names = [file.relative_to(released) for file in files_under(released)]
-    # Editors and notebooks leave hidden files behind.
-    shown = [name for name in names if not any(part.startswith(".") for part in name.parts)]
-    return Upload(folder, repo, public, {name.as_posix(): released / name for name in shown})
+    return Upload(folder, repo, public, _files(released, folder))
+
+
+def plan_milestone(main: Upload, model: Path, step: int) -> Upload:
+    """`model` is a fresh export of that step. Its card has the terms of `main`, but no scores."""
+    stored, revision = StoredModel(model), f"step-{step}"
+    _check_health(item := ReleasedModel(revision, stored, stored.kind), Path(revision))
+    scrub(model, item)
+    metadata = metadata_load(main.files[CARD]) or {}
+    for key in "model-index", "pipeline_tag", "library_name", HISTORY_KEY:
+        metadata.pop(key, None)
+    (model / CARD).write_text(MILESTONE_CARD.format(repo=main.repo, step=step), encoding="utf-8")
+    metadata_save(model / CARD, metadata)
+    return replace(main, folder=model, files=_files(model, model), revision=revision)
 
 
 def send(upload: Upload) -> str:
@@ -69,6 +102,15 @@ def send(upload: Upload) -> str:
         raise
     except Exception as error:  # The client raises a different type for each transport and version.
         raise _explained(error, upload.repo) from error
+
+
+def _files(released: Path, folder: Path) -> dict[str, Path]:
+    if found := leaks(released):
+        raise InputError(f"{folder} was not published: {'; '.join(found)}. Remove that and publish again.")
+    names = [file.relative_to(released) for file in files_under(released)]
+    # Editors and notebooks leave hidden files behind.
+    shown = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    return {name.as_posix(): released / name for name in shown}
 
 
 def _released(folder: Path) -> Path:
@@ -123,14 +165,23 @@ def _commit(api: HfApi, upload: Upload) -> str:
     card = upload.files[CARD].read_bytes().replace(CARD_NAME_LINE.encode(), f'name = "{repo}"'.encode())
     contents: dict[str, Path | bytes] = {**upload.files, CARD: card}
     additions = [CommitOperationAdd(name, content) for name, content in contents.items()]
+    if revision := upload.revision:
+        api.create_branch(repo, branch=revision, exist_ok=True)
+        # A new branch starts with the files of main, which are another model's.
+        inherited = _others(api.model_info(repo, revision=revision), contents)
+        operations: list[CommitOperation] = [*additions, *map(CommitOperationDelete, inherited)]
+        api.create_commit(repo, operations, commit_message="Upload a checkpoint", revision=revision)
+        return f"{url}/tree/{revision}"
     api.create_commit(repo, additions, commit_message="Upload the model and its card")
     if upload.public and before.private:
         api.update_repo_settings(repo, private=False)
-
-    left = {file.rfilename for file in before.siblings or ()} - {*contents, ".gitattributes"}
-    if left:
-        log.warning("%s also holds files that are not in this release: %s", repo, ", ".join(sorted(left)))
+    if left := _others(before, contents):
+        log.warning("%s also holds files that are not in this release: %s", repo, ", ".join(left))
     return str(url)
+
+
+def _others(held: ModelInfo, names: Iterable[str]) -> list[str]:
+    return sorted({file.rfilename for file in held.siblings or ()} - {*names, ".gitattributes"})
 
 
 def _explained(error: BaseException, repo: str) -> Exception:

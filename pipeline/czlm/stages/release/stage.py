@@ -36,6 +36,7 @@ class ReleaseStage(Stage):
     embedding: EmbedTraining | None = None
     history: Callable[[], tuple[list[Training], dict[str, Training]]] | None = None
     """Gives the trainings of the starting model, and the run's own by stage."""
+    kept_shares: Mapping[str, float] = field(default_factory=dict)
 
     def shape(self) -> dict[str, JsonValue]:
         shape: dict[str, JsonValue] = {**self.settings.shape(), "source_licenses": dict(self.licenses)}
@@ -72,5 +73,9 @@ class ReleaseStage(Stage):
         licenses = {source.name: self.licenses.get(source.name) or source.license for source in sources}
         contents = replace(contents, start=self.start, teacher=self.teacher, embedding=self.embedding)
         earlier, trainings = self.history() if self.history else ([], {})
+        # A branch has also learned from its parent's sources.
+        learned = trainings["pretrain"].licenses if "pretrain" in trainings else {}
+        licenses |= {name: terms for name, terms in learned.items() if name not in licenses}
         contents = replace(contents, licenses=licenses, earlier=earlier, trainings=trainings)
+        contents = replace(contents, kept_shares=self.kept_shares)
         build(contents, self.settings, workspace.out)

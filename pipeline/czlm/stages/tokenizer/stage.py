@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from czlm.errors import InputError
 from czlm.stages.stage import Effort, Pass, Reusable, Stage, Workspace
 from czlm.stages.tokenizer.groups import TextGroup
+from czlm.stages.tokens.stage import selection_shape
 from czlm_core.files import file_digest, json_digest
 from czlm_model.hub import is_path, locate, on_disk
 from czlm_model.stored import StoredModel
@@ -40,6 +41,8 @@ class TokenizerStage(Stage):
     causal: bool = False
     trained_on: Callable[[], Collection[str]] = tuple
     """The stages whose training rests on it. While there are any, a new task does not trim it anew."""
+    keep: Mapping[str, float] = field(default_factory=dict)
+    """The share to learn from of each source that has `select`."""
 
     def shape(self) -> dict[str, JsonValue]:
         settings = self.settings
@@ -47,7 +50,8 @@ class TokenizerStage(Stage):
         own = {"existing": existing.label(settings.existing)} if settings.existing else settings.shape()
         if settings.trim:
             own |= settings.model_dump(include={"trim", "sample_mb"})
-        return {"tokenizer": own | {"compare": compare}}
+        learns = self.corpus and (settings.trim or not settings.existing)
+        return {"tokenizer": own | {"compare": compare}, **selection_shape(self.keep if learns else {})}
 
     def effort(self, text_bytes: float, parameters: int) -> Effort:
         return Effort(cpu_seconds=5 * min(text_bytes / 1e6, self.settings.sample_mb))
@@ -113,7 +117,7 @@ class TokenizerStage(Stage):
     def _sample(self, split: Literal["train", "heldout"], budget: int) -> Iterable[tuple[str, str]]:
         from czlm.stages.tokens.sample import sample
 
-        return sample(self.corpus, split, budget) if self.corpus else ()
+        return sample(self.corpus, split, budget, self.keep) if self.corpus else ()
 
     def _texts_to_trim_for(self, budget: int) -> Iterator[tuple[str, str]]:
         yield from (("corpus", passage) for _, passage in self._sample("train", budget))

@@ -10,7 +10,7 @@ A split, `train` or `heldout`, is one long sequence of tokens: its shards in the
 A shard holds whole, non-empty documents of one source, and a source's shards are adjacent.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,11 @@ class Shard(Frozen):
     sha256: str
 
 
+class SourceSize(NamedTuple):
+    documents: int
+    tokens: int
+
+
 class SpecialIds(Frozen):
     pad: int
     cls: int
@@ -54,6 +59,14 @@ class TokenIndex(Record):
     unigram_entropy: float
     """In nats, over the training split: the loss of a model that ignores context."""
     splits: dict[Split, list[Shard]]
+
+    def sizes(self, split: Split) -> dict[str, SourceSize]:
+        """Of the sources that have text in the split, in their order."""
+        sizes: dict[str, SourceSize] = {}
+        for shard in self.splits[split]:
+            documents, tokens = sizes.get(shard.source, (0, 0))
+            sizes[shard.source] = SourceSize(documents + shard.documents, tokens + shard.tokens)
+        return sizes
 
 
 class SplitReport(Frozen):

@@ -18,9 +18,9 @@ FEWEST_GROUPS = 8
 _SPACE = re.compile(r"\s")
 
 
-def sample(corpus: Path, split: Split, budget: int) -> Iterator[tuple[str, str]]:
+def sample(corpus: Path, split: Split, budget: int, keep: Mapping[str, float]) -> Iterator[tuple[str, str]]:
     """Yield (source, passage) pairs of at most `budget` bytes in all."""
-    groups = row_groups(corpus, split)
+    groups = row_groups(corpus, split, keep)
     sizes = {source: sum(group.size for group in own) for source, own in groups.items()}
     # Small sources go first, and what they cannot use passes to the larger ones.
     for source in sorted(sizes, key=sizes.__getitem__):

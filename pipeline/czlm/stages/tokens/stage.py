@@ -1,6 +1,7 @@
 """The tokens stage: the corpus, encoded into memory-mapped shards."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -26,9 +27,11 @@ class TokensStage(Stage):
     settings: TokensSettings
     corpus: Path
     tokenizer: Path
+    keep: Mapping[str, float] = field(default_factory=dict)
+    """The share to encode of each source that has `select`."""
 
     def shape(self) -> dict[str, JsonValue]:
-        return {}
+        return selection_shape(self.keep)
 
     def effort(self, text_bytes: float, parameters: int) -> Effort:
         return Effort(cpu_seconds=text_bytes / 1e6)
@@ -37,7 +40,7 @@ class TokensStage(Stage):
         units, workers = self.settings.units, min(self.settings.workers, process.cores())
         folders = self.corpus, self.tokenizer
         return [
-            Pass("plan", partial(call, "tokens.writer:plan", self.corpus)),
+            Pass("plan", partial(call, "tokens.writer:plan", self.corpus, self.keep)),
             Pass("encode", partial(call, "tokens.writer:encode", *folders, units), units, workers),
             Pass("index", partial(call, "tokens.writer:index", *folders)),
         ]
@@ -48,6 +51,11 @@ class TokensStage(Stage):
     def digest(self, folder: Path) -> str:
         # Between them these hold the hash of every shard and of the documents' starts.
         return json_digest([file_digest(folder / name) for name in ("index.json", "report.json")])
+
+
+def selection_shape(keep: Mapping[str, float]) -> dict[str, JsonValue]:
+    """For the fingerprint of a stage that reads the corpus."""
+    return {"select.keep of": dict(keep)} if keep else {}
 
 
 def check_tokenizer(tokens: Path, tokenizer: Path) -> None:

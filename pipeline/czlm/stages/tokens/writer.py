@@ -1,7 +1,7 @@
 """Writing `tokens/` in three passes: plan the shards, encode them, and index them."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from operator import attrgetter
@@ -63,11 +63,11 @@ class _Totals(Record):
     unknown_tokens: int
 
 
-def plan(corpus: Path, workspace: Workspace, _unit: int) -> None:
+def plan(corpus: Path, keep: Mapping[str, float], workspace: Workspace, _unit: int) -> None:
     """Cut each source into shards. The cuts depend on the corpus alone, not on units or workers."""
     jobs = []
     for split in get_args(Split):
-        sources = row_groups(corpus, split).items()
+        sources = row_groups(corpus, split, keep).items()
         runs = [(name, run) for name, own in sources for run in packed(own, attrgetter("size"), SHARD_BYTES)]
         for number, (source, groups) in enumerate(runs):
             jobs.append(_Job(split=split, source=source, file=f"{split}/{number:05}.npy", groups=groups))
@@ -132,7 +132,8 @@ def _write_shard(job: _Job, corpus: Path, encoder: Encoder, workspace: Workspace
         _growing_array(_scratch(workspace, job.file, "lengths.npy"), np.dtype("<i8")) as add_lengths,
     ):
         for group in job.groups:
-            table = group.read(corpus, ["id", "text"])
+            if not (table := group.read(corpus, ["id", "text"])).num_rows:
+                continue
             encoded = encoder.encode(table["text"].combine_chunks())
             kept = encoded.lengths > 0
             add_records(encoded.records)

@@ -51,8 +51,8 @@ def below(limit: ArrayLike, *counters: ArrayLike) -> Ints:
     return (keys(*counters) % np.asarray(limit).astype(np.uint64)).astype(np.int64)
 
 
-def permute(index: Ints, size: ArrayLike, key: Keys) -> Ints:
-    """Where a keyed shuffle of `range(size)` puts `index`, without making the shuffle.
+def permute(index: Ints, size: ArrayLike, key: Keys, *, inverse: bool = False) -> Ints:
+    """Where a keyed shuffle of `range(size)`, or its inverse, puts `index`, without making the shuffle.
 
     A Feistel network shuffles the cells of a near-square grid. The few that land beyond `size` go
     through it again until they are inside, which keeps the mapping one to one.
@@ -61,10 +61,13 @@ def permute(index: Ints, size: ArrayLike, key: Keys) -> Ints:
     width = np.ceil(np.sqrt(sizes)).astype(np.int64)
     height = -(-sizes // width)
     row, column = np.divmod(index, width)
-    for turn in range(3):
-        row = (row + below(height, key + (column * 8 + 2 * turn).astype(np.uint64))) % height
-        column = (column + below(width, key + (row * 8 + 2 * turn + 1).astype(np.uint64))) % width
+    sign = -1 if inverse else 1
+    for turn in range(6)[::sign]:
+        if turn % 2 == 0:
+            row = (row + sign * below(height, key + (column * 8 + turn).astype(np.uint64))) % height
+        else:
+            column = (column + sign * below(width, key + (row * 8 + turn).astype(np.uint64))) % width
     placed: Ints = row * width + column
     if (outside := placed >= sizes).any():
-        placed[outside] = permute(placed[outside], sizes[outside], key[outside])
+        placed[outside] = permute(placed[outside], sizes[outside], key[outside], inverse=inverse)
     return placed

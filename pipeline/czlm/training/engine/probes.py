@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -123,9 +122,9 @@ def _attend(states: Tensor, layout: Layout, window: int | None, causal: bool) ->
     *inputs, upstream = states.detach().requires_grad_().unbind(2)
     query, key, value = (part.transpose(1, 2) for part in inputs)
     scaling = query.shape[-1] ** -0.5
-    module: Any = SimpleNamespace(is_causal=causal)
+    layout = layout._replace(causal=causal)
     output, _ = packed_attention(
-        module, query, key, value, None, layout=layout, scaling=scaling, sliding_window=window
+        None, query, key, value, None, layout=layout, scaling=scaling, sliding_window=window
     )
     gradients = torch.autograd.grad(output, inputs, upstream.detach())
     names = "output", "gradient for queries", "gradient for keys", "gradient for values"

@@ -26,6 +26,8 @@ class Layout(NamedTuple):
     """For the variable-length kernel."""
     bias: Tensor | None
     """[rows, 1, seq_len, seq_len], for scaled dot-product attention."""
+    causal: bool = False
+    """A token sees only those before it."""
     watch: Callable[..., None] | None = None
     """Is shown each layer's queries and keys, and how far they reach."""
 
@@ -54,7 +56,7 @@ def largest_logit(
 
 
 def packed_attention(
-    module: nn.Module,
+    _module: nn.Module | None,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -72,7 +74,7 @@ def packed_attention(
     if key.shape[1] < heads:  # Several heads share their keys and values.
         key, value = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (key, value))
     reach = sliding_window - 1 if sliding_window and sliding_window < seq_len else -1
-    ahead = 0 if getattr(module, "is_causal", False) else reach
+    ahead = 0 if layout.causal else reach
     if layout.watch:
         layout.watch(query, key, scaling, reach, ahead)
     if layout.bias is not None:

@@ -32,13 +32,26 @@ class RotaryTables(nn.Module):
 
     def __init__(self, stock: Any, positions: int) -> None:
         super().__init__()
-        for kind in set(getattr(stock.config, "layer_types", None) or [ONLY_KIND]):
-            tables = stock(torch.empty(0), torch.arange(positions)[None], *[kind] * (kind != ONLY_KIND))
-            self.register_buffer(kind, torch.cat(tables), persistent=False)
+        self.config, self.positions, self.stock_class = stock.config, positions, type(stock)
+        for kind, table in self._tables(stock).items():
+            self.register_buffer(kind, table, persistent=False)
 
     def forward(self, _: Tensor, position_ids: Tensor, layer_type: str = ONLY_KIND) -> tuple[Tensor, Tensor]:
         cos, sin = getattr(self, layer_type)
         return cos[position_ids], sin[position_ids]
+
+    def set_base(self, base: float) -> None:
+        """Of the layers that see the whole sequence, also in the config. In place, for a CUDA graph."""
+        rope = self.config.rope_parameters
+        if (rope := rope.get("full_attention", rope))["rope_theta"] != base:
+            rope["rope_theta"] = base
+            for kind, table in self._tables(self.stock_class(self.config)).items():
+                getattr(self, kind).copy_(table)
+
+    def _tables(self, stock: Any) -> dict[str, Tensor]:
+        kinds = set(getattr(self.config, "layer_types", None) or [ONLY_KIND])
+        inputs = torch.empty(0), torch.arange(self.positions)[None]
+        return {kind: torch.cat(stock(*inputs, *[kind] * (kind != ONLY_KIND))) for kind in kinds}
 
 
 def _narrow_norm(norm: nn.LayerNorm, hidden: Tensor) -> Tensor:

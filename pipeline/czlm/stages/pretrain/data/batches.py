@@ -1,6 +1,5 @@
 """A batch: packed rows, the tokens to predict in them, and the noise that its objective will need."""
 
-from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,7 +9,6 @@ from czlm.stages.pretrain.data import masking
 from czlm.stages.pretrain.data.order import Chunks, Order
 from czlm.stages.pretrain.data.packing import Rows, pack
 from czlm.stages.pretrain.data.segments import Flags
-from czlm.stages.pretrain.data.store import Store
 from czlm.stages.pretrain.settings import PretrainSettings
 from czlm.training.data.counters import Ints, Keys, Purpose, below, keys, uniform
 
@@ -25,13 +23,18 @@ class Batch(NamedTuple, Generic[Array]):
     positions: Array  # [rows, seq_len]
     types: Array  # [rows, seq_len]
     real: Array  # [rows, seq_len]; false for padding and for rows that only fill an uneven split
-    masked_at: Array  # [rows, slots]; a causal model has a slot at each position
+    masked_at: Array  # [rows, slots]; a causal batch has a slot at each position
     masked: Array  # [rows, slots]; false for an unused slot
     targets: Array  # [rows, slots]
     noise: Array  # [rows, slots, 2], uniform, for the generator's samples
     noise_keys: Array  # [rows, slots], for noise that is too large to be made here
     pair_at: Array  # [rows, pairs]
     pair_labels: Array  # [rows, pairs]
+
+    @property
+    def causal(self: "Batch[Any]") -> bool:
+        """Whether each token predicts the next. The shapes tell, so a compiled graph knows it too."""
+        return bool(self.masked.shape[1] == self.ids.shape[1])
 
     def counts(self: "Batch[Any]") -> dict[str, int]:
         flags = {"tokens": self.real, "masked": self.masked, "pairs": self.pair_labels != -1}
@@ -44,16 +47,14 @@ class Batch(NamedTuple, Generic[Array]):
 class Batches:
     """Makes any rows of one length on demand. A row depends on its number alone, not on its neighbours."""
 
-    def __init__(
-        self, store: Store, mix: Mapping[str, float], seed: int, seq_len: int, settings: PretrainSettings
-    ) -> None:
-        self.store, self.seq_len, self.settings = store, seq_len, settings
-        self.order = Order(store, mix, seed, seq_len, gap=3 if settings.two_segments else 2)
-        self._ordinary_ids = np.setdiff1d(np.arange(store.index.vocab_size), store.index.special.all)
+    def __init__(self, order: Order, seed: int, settings: PretrainSettings) -> None:
+        self.order, self.store, self.seq_len, self.settings = order, order.store, order.seq_len, settings
+        self._key, index = keys(seed, order.seq_len), order.store.index
+        self._ordinary_ids = np.setdiff1d(np.arange(index.vocab_size), index.special.all)
 
     def make(self, numbers: Ints, mask_rate: float, *, end: int | None = None) -> Batch[Arrays]:
         """The rows with these numbers. Those from `end` on count for nothing."""
-        row_keys = keys(self.order.key, Purpose.ROW, numbers)
+        row_keys = keys(self._key, Purpose.ROW, numbers)
         chunks = self.order.chunks(numbers)
         rows = pack(self.store, chunks, row_keys, self.seq_len, self.settings)
         if self.settings.objective == "causal":

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,14 +17,6 @@ from czlm.stages.tokens.format import Split, TokenIndex, record_type
 from czlm.training.data.counters import Ints
 
 
-class Extent(NamedTuple):
-    """A source's documents: `first` up to, and not including, `end`."""
-
-    first: int
-    end: int
-    tokens: int
-
-
 class Store:
     def __init__(self, folder: Path, split: Split) -> None:
         self._place = folder, split
@@ -32,10 +24,9 @@ class Store:
         shards = self.index.splits[split]
         self.record = record_type(self.index.vocab_size)
         self.starts: Ints = np.asarray(np.load(folder / split / "documents.npy", mmap_mode="r"))
-        self.sources: dict[str, Extent] = {}
-        for shard, end in zip(shards, accumulate(shard.documents for shard in shards), strict=True):
-            known = self.sources.get(shard.source, Extent(end - shard.documents, end, 0))
-            self.sources[shard.source] = Extent(known.first, end, known.tokens + shard.tokens)
+        self.sources = self.index.sizes(split)
+        counts = accumulate((size.documents for size in self.sources.values()), initial=0)
+        self.first_documents = dict(zip(self.sources, counts, strict=False))
         self._paths = [folder / shard.file for shard in shards]
         self._edges = [0, *accumulate(shard.tokens for shard in shards)]
         self._open = cache(self._open_shard)

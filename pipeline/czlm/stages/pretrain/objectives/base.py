@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from czlm.stages.pretrain.job import PretrainJob
 
 FAR_IN_NATS = 0.5
+PREFIX = {False: "mlm", True: "causal"}
+"""Of the names of the loss and the accuracy on predicted tokens, by whether the batch is causal."""
 
 
 class Pretraining(Objective):
-    prefix = "mlm"
-    """Of the names of the loss and the accuracy on predicted tokens."""
     log_unigrams: Tensor
 
     def __init__(self, plan: Plan, model: Model) -> None:
@@ -41,25 +41,31 @@ class Pretraining(Objective):
 
     def samplers(self, job: "PretrainJob", ranks: Ranks) -> tuple[Sampler, Sampler | None]:
         train, heldout = Store(job.tokens, "train"), Store(job.tokens, "heldout")
-        sampler = Sampler(train, job.mix, self.plan, ranks)
-        return sampler, Sampler(heldout, job.mix, self.plan, ranks, heldout=True) if heldout.sources else None
+        sampler = Sampler(train, self.plan, ranks)
+        return sampler, Sampler(heldout, self.plan, ranks, heldout=True) if heldout.sources else None
 
     def parts(self) -> dict[str, Model]:
         return {"model": self.model}
+
+    def enter(self, step: int) -> None:
+        if base := self.plan.phase_at(step).rotary_base:
+            for model in self.parts().values():
+                model.base_model.rotary_emb.set_base(base)
 
     def logits_per_row(self, batch: Batch[Tensor]) -> int:
         return batch.masked.shape[1] * self.plan.vocab_size
 
     def signals(self, step: int, metrics: Metrics) -> dict[str, Signal]:
-        name = "the MLM loss" if self.prefix == "mlm" else "the loss"
-        return {name: Signal(metrics[f"{self.prefix}_loss"], FAR_IN_NATS, metrics["unigram_loss"])}
+        causal = self.plan.phase_at(step).causal
+        loss = Signal(metrics[f"{PREFIX[causal]}_loss"], FAR_IN_NATS, metrics["unigram_loss"])
+        return {"the loss" if causal else "the MLM loss": loss}
 
     def describe(self, line: Metrics) -> str:
-        loss, unigram = line[f"heldout_{self.prefix}_loss"], line["heldout_unigram_loss"]
-        return f"held-out {'MLM ' * (self.prefix == 'mlm')}loss {loss:.3f} (unigram {unigram:.3f})"
+        name = "MLM loss" if "heldout_mlm_loss" in line else "loss"
+        return f"held-out {name} {_heldout_loss(line):.3f} (unigram {line['heldout_unigram_loss']:.3f})"
 
     def warnings(self, line: Metrics) -> dict[str, str]:
-        return health.warnings(line, line[f"heldout_{self.prefix}_loss"], self.plan)
+        return health.warnings(line, _heldout_loss(line), self.plan)
 
     def predict(
         self, model: Model, states: Tensor, batch: Batch[Tensor], weight: float | Tensor
@@ -71,8 +77,8 @@ class Pretraining(Objective):
         losses = F.nll_loss(log_probs, targets, reduction="none")
         correct = -losses.detach() >= log_probs.detach().amax(dim=-1)  # On a CPU, argmax is much slower.
         terms = {
-            f"{self.prefix}_loss": Term((losses * masked).sum(), "masked", weight),
-            f"{self.prefix}_accuracy": Term((correct & masked).sum(), "masked"),
+            f"{PREFIX[batch.causal]}_loss": Term((losses * masked).sum(), "masked", weight),
+            f"{PREFIX[batch.causal]}_accuracy": Term((correct & masked).sum(), "masked"),
             "unigram_loss": Term(-(self.log_unigrams[targets] * masked).sum(), "masked"),
         }
         return log_probs, terms
@@ -89,3 +95,8 @@ class Pretraining(Objective):
         """For each exported folder, one output for each token, to check the export against."""
         hidden = stock.encode_ids(self.model, ids, positions, types, layout)
         return {"model": stock.lm_logits(self.model, hidden)[..., 0]}
+
+
+def _heldout_loss(line: Metrics) -> float:
+    """Of the predicted tokens."""
+    return line["heldout_mlm_loss" if "heldout_mlm_loss" in line else "heldout_causal_loss"]
