@@ -86,7 +86,7 @@ class Everything(Scenarios):
                 self.train(name, f"{self.keys} {engine}", group=group, stop_after=5)
                 self.train(name, f"{self.keys} {engine}", group=group)
                 parent = checkpoint_folder(self.folder / name / "pretrain", 5)
-                branch = f"{self.keys} {engine} pretrain.branch_from={parent}"
+                branch = f"{self.keys} {engine} 'pretrain.branch_from={parent}'"
                 self.train(f"{name} branch", branch, group=group)
 
 

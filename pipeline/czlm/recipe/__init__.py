@@ -134,6 +134,10 @@ def load(
     if tasks := _list_at(tree, "eval", "tasks"):
         listed = (own for task in tasks for own in listed_tasks(task, merged))
         tree["eval"]["tasks"] = [named_task(own, merged) if isinstance(own, dict) else own for own in listed]
+    if (watched := _list_at(tree, "pretrain", "watch")) and merged.layers.only_shipped("pretrain.watch"):
+        # The user may have replaced the tasks that a shipped recipe watches.
+        names = [task.get("name") for task in _list_at(tree, "eval", "tasks") if isinstance(task, dict)]
+        watched[:] = [name for name in watched if name in names]
     recipe = _with_defaults(tree, merged)
     if stored:
         recipe = merged.validate(Recipe, _with_defaults_of(stored, recipe, tree))

@@ -115,8 +115,7 @@ def check_recipe(run: Run) -> None:
         for method in task.scoring_methods:
             method.check_model("The recipe's model", recipe.model.family.causal, task)
     names = [task.name for task in recipe.eval.tasks]
-    # A recipe that is extended may watch tasks that the user has replaced.
-    for name in recipe.pretrain.watch if recipe.layers.insist_on("pretrain.watch", "eval.tasks") else ():
+    for name in recipe.pretrain.watch:
         if name not in names:
             remedy = f"Choose from {', '.join(names)}" if names else "Add it there"
             raise InputError(f"pretrain.watch: eval.tasks has no task {name}. {remedy}.")
