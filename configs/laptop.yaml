@@ -1,8 +1,8 @@
-# A tiny model that pretrains in about seven minutes on one CPU core. Give it corpus.sources and eval.tasks.
+# A tiny model that pretrains in two to four minutes on one CPU core. Give it corpus.sources and eval.tasks.
 tokenizer: {vocab_size: 4096}
 model: {architecture: modernbert, size: tiny}
 pretrain:
-  flops: 1.3e13
+  flops: 9.1e12
   seq_len: 128
   batch_tokens: 2048
   decay_share: 0.5

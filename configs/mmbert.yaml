@@ -4,7 +4,6 @@ model: {init_from: jhu-clsp/mmBERT-base}
 tokenizer: {trim: 49152}
 pretrain:
   tokens: 10e9
-  causal_share: 0  # It suits only a model that starts from scratch.
   mask_rate: 0.15
   batch_tokens: 524288
   phases:

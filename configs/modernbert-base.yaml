@@ -13,7 +13,6 @@ corpus:
 model: {architecture: modernbert, size: base}
 pretrain:
   tokens: 30e9
-  causal_share: 0.25
   seq_len: 1024
   batch_tokens: 131072
   phases:

@@ -3,7 +3,7 @@ extends: modernbert-base
 model: {width: 256}
 pretrain:
   tokens: 1e9
-  causal_share: 0
+  causal_share: 0  # Logits for every token would take most of so narrow a model's budget.
   phases: []
   milestones: []
   watch: []

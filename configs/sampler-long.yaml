@@ -2,8 +2,8 @@
 extends: laptop
 corpus:
   sources:
-    - {name: mall, path: $CZLM_DATA/informal/mall.jsonl.zst, license: CC-BY-NC-SA-3.0}
-    - {name: csfd_comments, path: $CZLM_DATA/informal/csfd_comments.jsonl.zst}
+    - {name: mall, path: $CZLM_DATA/informal/mall.jsonl.zst, weight: 2, license: CC-BY-NC-SA-3.0}
+    - {name: csfd_comments, path: $CZLM_DATA/informal/csfd_comments.jsonl.zst, weight: 2}
     - {name: ohlasy, path: $CZLM_DATA/modern/ohlasy.jsonl.zst}
     - {name: snemovna, path: $CZLM_DATA/modern/snemovna.jsonl.zst, weight: 0.5}
     - {name: vlada_press, path: $CZLM_DATA/modern/vlada_press.jsonl.zst, weight: 0.5}
@@ -15,12 +15,12 @@ corpus:
     - {name: mkp_books, path: $CZLM_DATA/pretrain/mkp_books.jsonl.zst, license: public domain}
     - {name: hplt, path: $CZLM_DATA/web/hplt.jsonl.zst, license: MIT}
 tokenizer: {vocab_size: 16384}
-model: {layers: 4, width: 192, heads: 6, feed_forward: 288}
+model: {layers: 4, width: 256, heads: 8, feed_forward: 384}
 pretrain:
-  flops: 2.3e14
+  flops: 5e14
   batch_tokens: 4096
   phases:
-    - {start: 0.5, weights: {mall: 3, csfd_comments: 3}}  # More informal text while the rate decays.
+    - {start: 0.5, weights: {mall: 4, csfd_comments: 4}}  # More informal text while the rate decays.
   checkpoint_every: 250
   watch: [grammar]
 eval:

@@ -11,7 +11,7 @@ from czlm.workflow.wiring import Run
 from tests.commands import RECIPE, czlm
 
 SMALL = """
-model.width=32 model.heads=2 model.layers=2 pretrain.precision=fp32
+model.width=32 model.heads=2 model.layers=2 pretrain.precision=fp32 pretrain.causal_share=0
 pretrain.seq_len=32 pretrain.batch_tokens=160 pretrain.steps=8 pretrain.heldout_tokens=128
 pretrain.log_every=1 pretrain.heldout_every=100 pretrain.checkpoint_every=100 eval.tasks=[]
 """

@@ -38,6 +38,8 @@ class Family:
     """Inside a layer. One module alone gives the queries, the keys and the values."""
     pre_norm: bool = False
     special_first_layer: bool = False
+    causal_share: float = 0.0
+    """Of a new model's MLM budget."""
     feed_forward_matrices: int = 2
     local_window: int | None = None
     """Two layers in three attend only this far."""
@@ -155,12 +157,13 @@ FAMILIES = {
         title="ModernBERT",
         classes="ModernBert",
         presets={
-            "tiny": Preset(2, 128, 384, 128, 3e-3, mask_rate=0.3),
+            "tiny": Preset(2, 128, 128, 128, 3e-3, mask_rate=0.3),
             "small": Preset(6, 384, 1024, 384, 1e-3, mask_rate=0.3),
             "base": Preset(22, 768, 1152, 768, 8e-4, mask_rate=0.3),
             "large": Preset(28, 1024, 2624, 1024, 5e-4, mask_rate=0.3),
         },
         betas=(0.9, 0.98),
+        causal_share=0.25,
         layer_class="EncoderLayer",
         bert_attention=False,
         query_and_key=("attn.Wqkv",),

@@ -75,6 +75,18 @@ def test_adversarial_training_which_stock_lacks_matches_the_plain_path(new_run, 
         assert_within_rounding(found, result(trainer, STEP))
 
 
+@pytest.mark.slow
+def test_causal_steps_and_a_new_rotary_base_match_the_plain_path(new_run, device):
+    phases = "pretrain.causal_share=0.25 'pretrain.phases=[{start: 5, rotary_base: 10}]'"
+    trainer = stirred(trainer_of(new_run(f"{VARIANTS['modernbert']} {SHAPE} {phases}"), device), by=0.1)
+    assert trainer.plan.causal_steps == 2
+    for step in range(1, 9):
+        trainer.objective.enter(step)
+        found = result(trainer, step)
+        with trainer.module.in_fp32():
+            assert_within_rounding(found, result(trainer, step))
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="only Inductor's GPU kernels depend on the size")
 @pytest.mark.parametrize("variant", ["electra", "modernbert"])
 def test_the_kernels_for_a_full_size_batch_match_the_plain_path(new_run, device, variant):

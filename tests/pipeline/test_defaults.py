@@ -61,7 +61,7 @@ def upgrade(configs):
         patch.setattr(Source.model_fields["filters"], "default", "web")
         rebuild()
         suited_to = recipe.suited_to
-        patch.setattr(recipe, "suited_to", lambda model: suited_to(model) | {"mask_rate": 0.4})
+        patch.setattr(recipe, "suited_to", lambda *given: suited_to(*given) | {"mask_rate": 0.4})
         (configs / "demo.yaml").write_text("pretrain: {steps: 7}\ncorpus: {sources: [other]}")
         (configs / "tasks/cna.yaml").write_text("kind: sts\npath: elsewhere.tsv")
         (configs / "tasks/mine.yaml").write_text("folds: 3")

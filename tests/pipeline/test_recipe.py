@@ -44,7 +44,7 @@ def test_a_later_budget_replaces_an_inherited_one_of_another_kind(tmp_path):
         return pretrain.tokens, pretrain.flops
 
     assert budgets("laptop", ["pretrain.steps=60"]) == (None, None)
-    assert budgets("laptop", ["pretrain.tokens=null"]) == (None, 1.3e13)
+    assert budgets("laptop", ["pretrain.tokens=null"]) == (None, 9.1e12)
     assert budgets(written(tmp_path, "extends: laptop\npretrain: {tokens: 1e6}")) == (1e6, None)
 
 
@@ -87,16 +87,17 @@ def test_a_path_on_the_command_line_starts_at_the_current_folder(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("overrides", "objective", "mask_rate"),
+    ("overrides", "expected"),
     [
-        ("model.architecture=bert model.size=base", "mlm", 0.15),
-        ("model.size=large", "rtd", 0.25),
-        ("model.architecture=modernbert model.size=base", "mlm", 0.3),
+        ("model.architecture=bert model.size=base", ("mlm", 0.15, 0)),
+        ("model.size=large", ("rtd", 0.25, 0)),
+        ("model.architecture=modernbert model.size=base", ("mlm", 0.3, 0.25)),
+        ("model.architecture=modernbert pretrain.objective=rtd", ("rtd", 0.3, 0)),
     ],
 )
-def test_training_defaults_follow_the_model(overrides, objective, mask_rate):
+def test_training_defaults_follow_the_model(overrides, expected):
     found = recipe.load(RECIPE, overrides.split()).pretrain
-    assert (found.objective, found.mask_rate) == (objective, mask_rate)
+    assert (found.objective, found.mask_rate, found.causal_share) == expected
 
 
 def test_a_stored_recipe_comes_back_whole_and_one_from_a_newer_czlm_is_refused(tmp_path):

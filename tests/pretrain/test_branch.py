@@ -168,6 +168,7 @@ def test_what_the_weights_would_not_fit_is_refused(new_run):
     for key, message in [
         ("model.layers=3", "model.layers changed from 2 to 3"),
         ("pretrain.optimizer=adamw", "keeps its parent's model and objective"),
+        ("pretrain.causal_share=0.8", "would go back to causal steps. Set pretrain.causal_share=0"),
         ("pretrain.steps=5", "budget includes those steps"),
     ]:
         with pytest.raises(InputError, match=message):

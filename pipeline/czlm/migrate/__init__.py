@@ -34,6 +34,7 @@ def _settings_4_to_5(settings: Tree) -> None:
         for key, old, new in ("schedule", "plateau", "wsd"), ("kind", "sentiment", "classification"):
             if section.get(key) == old:
                 section[key] = new
+    _fill(settings.get("pretrain"), causal_share=0.0)
     for task in (settings.get("eval") or {}).get("tasks", ()):
         _fill(task, any_typing=False)
 

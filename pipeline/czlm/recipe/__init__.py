@@ -205,7 +205,7 @@ def _upgrade(stored: Tree, place: str | Path) -> Tree:
 
 def _with_defaults(written: Tree, merged: Overrides) -> Recipe:
     model = merged.validate(ModelSettings, written.get("model", {}), prefix="model.")
-    defaults: Tree = {"pretrain": suited_to(model)}
+    defaults: Tree = {"pretrain": suited_to(model, flatten(written).get("pretrain.objective"))}
     if written.get("embed") is not None:
         defaults["embed"] = embedding.suited_to(model)
     keys = {key for key, value in flatten(written).items() if value is not None}

@@ -32,7 +32,11 @@ MORE_BENCHMARKS = {
 }
 # Beside other processes, the free memory says nothing of the micro-batch that would fit.
 BENCHMARK = "pretrain.micro_batch_tokens=32768 --seconds=2"
-TRAINING = "pretrain.tokens=3e7 pretrain.micro_batch_tokens=32768 eval.rates=[2e-4] eval.baselines=[tfidf]"
+# Causal steps would need a second graph, and there is no time to compile one.
+TRAINING = (
+    "pretrain.tokens=3e7 pretrain.causal_share=0 pretrain.micro_batch_tokens=32768 "
+    "eval.rates=[2e-4] eval.baselines=[tfidf]"
+)
 ONE_TASK = "eval.tasks=[{name: facebook, path: $CZLM_DATA/sentiment/facebook}]"
 TINY = "model.size=tiny model.width=32 model.heads=2 pretrain.seq_len=32 pretrain.batch_tokens=128"
 TINY_BENCHMARK = f"{TINY} tokenizer.vocab_size=1024 pretrain.phases=[] pretrain.steps=1000 --seconds=0"

@@ -72,6 +72,11 @@ def branched(plan: Plan, parent: State, tokenizer: str | None) -> Plan:
             f"{KEY}: the parent has taken {parent.step:,} steps, and this recipe ends after {plan.steps:,}. "
             "A branch's budget includes those steps, so raise it."
         )
+    if parent.causal_steps < parent.step < plan.causal_steps:
+        raise InputError(
+            f"{KEY}: the parent has begun its masked steps, and this recipe would go back to causal steps. "
+            f"Set pretrain.causal_share={parent.pretrain.causal_share:g}."
+        )
     if not plan.model.family.rotary and plan.longest_row(plan.steps) > (table := _table(parent)):
         raise InputError(f"pretrain.seq_len: the parent's model has only {table} positions. Lower it.")
     return plan

@@ -60,7 +60,7 @@ class PretrainSettings(TrainingSettings, Reusable):
     rate_factor: PositiveFloat = 1.0
     """Times the default learning rate. The study `pilot` finds the value for a large run."""
     causal_share: Annotated[float, Field(ge=0, le=0.9)] = 0.0
-    """With `mlm`, the model first predicts the next token, for this share of the budget."""
+    """With `mlm`, the model predicts the next token for this first share of the budget. Follows `model`."""
     pair_task: Literal["none", "nsp", "sop"] = "none"
     """Also predict the next sentence, or the sentence order (BERT and ALBERT)."""
     two_segments: Annotated[float, Field(ge=0, le=1)] = 0.9
@@ -110,8 +110,8 @@ def continued_rate(model: ModelSettings) -> float:
     return min(model.family.presets[model.size].learning_rate, 1e-4)
 
 
-def suited_to(model: ModelSettings) -> dict[str, Any]:
-    """The defaults of `pretrain` that follow from the model."""
+def suited_to(model: ModelSettings, objective: str | None = None) -> dict[str, Any]:
+    """The defaults of `pretrain` that follow from the model, and from the objective if one is set."""
     family = model.family
     preset = family.presets[model.size]
     narrow = {"width_ratio": {"tiny": 0.5, "base": 1 / 3}.get(model.size, 0.25), "layers": model.layers}
@@ -124,6 +124,7 @@ def suited_to(model: ModelSettings) -> dict[str, Any]:
         "objective": family.objective,
         **(continued if model.init_from else {}),
         **({"two_segments": 0} if one_segment else {}),
+        "causal_share": 0.0 if model.init_from or objective == "rtd" else family.causal_share,
         "mask_rate": preset.mask_rate,
         "betas": list(family.betas),
         "generator": shallow if family.detection_head and not family.narrow_generator else narrow,
