@@ -1,4 +1,4 @@
-# A small model from scratch on present-day Czech from $CZLM_DATA, in under two hours on a CPU.
+# A small model from scratch on present-day Czech from $CZLM_DATA, in about 95 minutes on one CPU core.
 extends: laptop
 corpus:
   sources:
@@ -29,4 +29,4 @@ eval:
     - {name: grammar, kind: minimal-pairs, path: $CZLM_DATA/ud-more}
     - {name: cnec, path: $CZLM_DATA/ner/cnec, epochs: 4, rates: [1e-3]}
     - {name: ud-cac, path: $CZLM_DATA/ud, dev_share: 0.2, epochs: 10, rates: [1e-3, 3e-3]}
-    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, dev_share: 0.2, epochs: 3, rates: [2e-4, 5e-4]}
+    - {name: facebook, path: $CZLM_DATA/sentiment/facebook, dev_share: 0.2, epochs: 3, rates: [2e-4, 5e-4], methods: [classifier, mix]}

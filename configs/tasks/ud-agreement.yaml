@@ -1,5 +1,6 @@
 # Minimal pairs that czlm makes from FicTree: agreement, and case after a preposition. Nothing is fine-tuned.
 kind: minimal-pairs
+metric: accuracy
 credit: Made from UD_Czech-FicTree, by Tomáš Jelínek and Daniel Zeman
 license: CC-BY-NC-SA-4.0
 download:

@@ -117,9 +117,10 @@ def test_a_rate_that_is_far_off_is_doubted_before_the_run(new_run, caplog):
     assert "leave it unset" in caplog.text
 
 
-@pytest.mark.parametrize(
-    "name", sorted(path.stem for path in CONFIGS.glob("*.yaml") if "adapt" not in path.stem)
-)
+NEED_THE_HUB = {"adapt", "adapt-sampler", "mmbert"}
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in CONFIGS.glob("*.yaml")} - NEED_THE_HUB))
 def test_no_shipped_recipe_has_a_doubtful_rate(name, monkeypatch):
     monkeypatch.setenv("CZLM_DATA", "data")
     assert health.doubtful_rate(dry_run(recipe.load(name)).pretraining.plan()) is None
