@@ -40,6 +40,7 @@ def compiled_result(trainer):
     """Of `STEP`, from the one graph that the steps before it also used."""
     before = torch._dynamo.utils.counters["stats"]["unique_graphs"]
     *_, last = (result(trainer, step) for step in range(1, STEP + 1))
+    assert not trainer.gradients.obstacle
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == before + 1
     assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
     assert trainer.hardware.bf16 and trainer.hardware.fast_paths == ["variable-length attention", "compiled"]

@@ -16,12 +16,12 @@ ONLY_KIND = "all_layers"
 def tune(model: Model, positions: int) -> None:
     if not family_of(model).packed:
         return
-    if family_of(model).rotary:
-        # It normalises before each block, so its residual stream is a long sum, which stays in fp32.
+    if rotary := family_of(model).rotary:
         model.base_model.rotary_emb = RotaryTables(model.base_model.rotary_emb, positions)
-        return
     for name, module in model.named_modules():
-        if isinstance(module, nn.LayerNorm):
+        # A rotary model normalises before each block, so its residual stream is a long sum, kept in fp32.
+        # Its head's norm gets bf16, in which a CPU would add up the weight's gradient.
+        if isinstance(module, nn.LayerNorm) and (not rotary or name == "head.norm"):
             module.forward = partial(_narrow_norm, module)  # type: ignore[method-assign]
         elif name.endswith("token_type_embeddings"):
             module.forward = partial(_select, module)
