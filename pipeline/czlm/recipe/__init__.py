@@ -205,10 +205,11 @@ def _upgrade(stored: Tree, place: str | Path) -> Tree:
 
 def _with_defaults(written: Tree, merged: Overrides) -> Recipe:
     model = merged.validate(ModelSettings, written.get("model", {}), prefix="model.")
-    defaults: Tree = {"pretrain": suited_to(model, flatten(written).get("pretrain.objective"))}
+    leaves = flatten(written)
+    defaults: Tree = {"pretrain": suited_to(model, leaves.get("pretrain.objective"))}
     if written.get("embed") is not None:
         defaults["embed"] = embedding.suited_to(model)
-    keys = {key for key, value in flatten(written).items() if value is not None}
+    keys = {key for key, value in leaves.items() if value is not None}
     if model.init_from and ("tokenizer.trim" in keys or keys.isdisjoint(ASK_FOR_A_TOKENIZER)):
         defaults["tokenizer"] = {"existing": model.init_from}
         # Pretraining damages a sentence model. Only its keys, or a corpus with no other use, ask for that.
